@@ -1,0 +1,8 @@
+"""`python -m dustlane` is the `dustlane` command."""
+
+import sys
+
+from .cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

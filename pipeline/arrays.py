@@ -1,0 +1,11 @@
+"""Names for the array types that cross module borders."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+Seeds = NDArray[np.uint64]
+Arrays = dict[str, NDArray[Any]]

@@ -1,0 +1,1 @@
+"""Priors, optimiser, moves, sampler, convergence and pools."""

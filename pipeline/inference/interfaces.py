@@ -1,0 +1,65 @@
+"""What the sampler needs from a pool and from a store."""
+
+from typing import Any, Literal, NamedTuple, Protocol
+
+from numpy.typing import ArrayLike, NDArray
+
+from ..arrays import Arrays, Bools, Floats, Seeds
+from ..protocol import Evaluation, Model
+
+
+class Pool(Protocol):
+    """Evaluates a resident model. Results do not depend on the number of workers."""
+
+    def load(self, model: Model) -> None:
+        """Make `model` the one that `evaluate` uses."""
+
+    def evaluate(self, points: Floats, seeds: Seeds, sheared: bool) -> Evaluation: ...
+
+
+class Step(NamedTuple):
+    """The ensemble after one step; the first axis of each field is the walker."""
+
+    values: Floats  # physical parameters: emcee's `chain`
+    log_prob: Floats  # ln prior + ln likelihood of the physical parameters
+    log_likelihood: Floats
+    position: Floats  # the sampler's own coordinates
+    accepted: Bools
+
+
+Field = Literal["values", "log_prob", "log_likelihood", "position", "accepted"]
+
+
+class Chain(Protocol):
+    """Steps, and named records tagged with the number of steps at which they were made.
+
+    A crash or a cut leaves a prefix of the `append` and `record` calls. A sampler that keeps
+    its whole state here therefore resumes exactly.
+    """
+
+    @property
+    def steps(self) -> int: ...
+
+    @property
+    def reseeds(self) -> int:
+        """How many cuts have asked for fresh random numbers; part of each step's seed."""
+
+    def append(self, step: Step) -> None: ...
+
+    def read(self, field: Field, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        """[step, walker, ...]"""
+
+    def record(self, name: str, **arrays: ArrayLike) -> None:
+        """Replaces a record of that name at this step.
+
+        The newest record `burn_in`, with the array `steps`, sets the attribute of that name.
+        """
+
+    def recall(self, name: str) -> Arrays | None:
+        """The newest record of that name."""
+
+    def history(self, name: str) -> list[tuple[int, Arrays]]:
+        """Every record of that name, oldest first, with its step."""
+
+    def truncate(self, step: int, *, reseed: bool, reason: str) -> None:
+        """Keep `step` steps and the records made up to then."""

@@ -1,0 +1,1 @@
+"""Summary, figures and HTML. Reads a run and never samples."""

@@ -1,0 +1,7 @@
+"""The `slurm` section."""
+
+from .base import Section
+
+
+class SlurmConfig(Section):
+    partition: str | None = None
