@@ -1,0 +1,117 @@
+"""What the engines are held to: SKIRT's images, random galaxies, and the measure of error."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from astropy.io import fits
+from scipy.ndimage import gaussian_filter
+
+from rt_core import DustDisc, Galaxy, StellarDisc, montecarlo
+
+SKIRT_IMAGES = Path(__file__).resolve().parents[1] / "tests" / "data" / "skirt"
+FWHM = 3.26  # kpc: the GALEX PSF at the distance of FGC 79
+
+
+class Case(NamedTuple):
+    """A galaxy, SKIRT's image of it (direct plus scattered), and a realisation of its noise."""
+
+    name: str
+    galaxy: Galaxy
+    inclination: float
+    pixel: float
+    image: np.ndarray
+    noise: np.ndarray
+
+
+class Reference(NamedTuple):
+    """A Monte Carlo image, and a realisation of the noise in direct + scattered."""
+
+    direct: np.ndarray
+    scattered: np.ndarray
+    noise: np.ndarray
+
+    @property
+    def image(self):
+        return self.direct + self.scattered
+
+
+def skirt_cases():
+    """The 14 SKIRT images, in order of name."""
+    return [_read_case(path) for path in sorted(SKIRT_IMAGES.glob("*.fits.gz"))]
+
+
+def _read_case(path):
+    with fits.open(path) as hdus:
+        header = hdus[0].header
+        image = hdus["DIRECT"].data.astype(float) + hdus["SCATTERED"].data
+        noise = hdus["NOISE_A"].data.astype(float)
+
+    def disc(kind):
+        length, height, radius = (header[f"{key}_{kind}"] for key in "HZR")
+        return {"scale_length": length, "scale_height": height, "radius": radius}
+
+    dust = [
+        DustDisc(tau=header[f"TAU{n}"], **disc(f"D{n}")) for n in ("", "2") if f"TAU{n}" in header
+    ]
+    galaxy = Galaxy(
+        stars=[StellarDisc(**disc("S"))], dust=dust, albedo=header["ALBEDO"], g=header["G"]
+    )
+    name = path.name.removesuffix(".fits.gz")
+    return Case(name, galaxy, header["INCL"], header["PIXKPC"], image, noise)
+
+
+def relative_rms(difference, reference, pixel, fwhm=FWHM):
+    """The rms of difference / reference, both blurred, where the latter is over 5% of its peak."""
+    sigma = fwhm / np.sqrt(8 * np.log(2)) / pixel
+    difference, reference = (
+        gaussian_filter(np.asarray(image, float), sigma, mode="constant")
+        for image in (difference, reference)
+    )
+    bright = reference > 0.05 * reference.max()
+    return float(np.sqrt(np.mean((difference[bright] / reference[bright]) ** 2)))
+
+
+def image_error(image, reference, noise, pixel, fwhm=FWHM):
+    """The relative rms difference from the reference, less the reference's noise in quadrature."""
+    difference = relative_rms(image - reference, reference, pixel, fwhm)
+    scatter = relative_rms(noise, reference, pixel, fwhm)
+    return float(np.sqrt(np.maximum(difference**2 - scatter**2, 0)))
+
+
+def random_galaxies(n, seed):
+    """`n` pairs (galaxy, inclination) from all over the prior; a larger `n` only adds more.
+
+    The even-numbered ones lie within 15 degrees of edge-on, the others anywhere.
+    """
+    rng = np.random.default_rng(seed)
+
+    def log_uniform(low, high):
+        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+    def draw(tilt):
+        stars = StellarDisc(
+            scale_length=log_uniform(1, 150),
+            scale_height=log_uniform(0.01, 3),
+            radius=rng.uniform(15, 35),
+        )
+        dust = DustDisc(
+            tau=log_uniform(0.05, 10),
+            scale_length=log_uniform(1, 150),
+            scale_height=log_uniform(0.05, 5),
+            radius=rng.uniform(stars.radius, 35),
+        )
+        albedo, g = rng.uniform(0, 0.7), rng.uniform(0, 0.8)
+        return Galaxy(stars=[stars], dust=[dust], albedo=albedo, g=g), 90 + rng.uniform(-tilt, tilt)
+
+    return [draw(tilt=90 if number % 2 else 15) for number in range(n)]
+
+
+def render_reference(galaxy, inclination, shape, pixel, photons, seed=0):
+    """The mean of two independent Monte Carlo images; half their difference is its noise."""
+    half = int(photons) // 2
+    first, second = (
+        montecarlo.shares(montecarlo.tally(galaxy, inclination, shape, pixel, half, stream), half)
+        for stream in (2 * seed, 2 * seed + 1)
+    )
+    return Reference(*(first + second) / 2, noise=(first - second).sum(axis=0) / 2)

@@ -1,0 +1,2 @@
+"""The photon kernel, compiled for AVX2."""
+include "_photons.pyx"

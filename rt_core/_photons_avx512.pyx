@@ -1,0 +1,2 @@
+"""The photon kernel, compiled for AVX-512."""
+include "_photons.pyx"
