@@ -1,0 +1,63 @@
+"""What a model adds to the report.
+
+The module `report/<model name>.py`, if there is one, provides `examine(posterior) -> Findings`,
+and may provide `compare(summaries) -> list[Plate]` for the report on a sample of runs.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from .posterior import Posterior
+
+Summary = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A question that the page answers first, in plain text."""
+
+    question: str
+    answer: str
+    detail: str
+    tone: Literal["good", "bad", "neutral"] = "neutral"
+
+
+@dataclass(frozen=True)
+class Plate:
+    """The figure `figures/<name>`. `draw` is called only once the summary is safe on disk."""
+
+    name: str
+    title: str
+    caption: str
+    draw: Callable[[], "Figure"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    summary: Summary = field(default_factory=dict)  # further keys of summary.json
+    verdicts: Sequence[Verdict] = ()
+    warnings: Sequence[str] = ()
+    plates: Sequence[Plate] = ()
+    files: dict[str, Callable[[Path], None]] = field(default_factory=dict)  # name -> writer
+
+
+def _hook(model: str, name: str) -> Callable[..., Any] | None:
+    module = f"{__package__}.{model}"
+    return getattr(import_module(module), name, None) if find_spec(module) else None
+
+
+def examine(posterior: "Posterior") -> Findings:
+    hook = _hook(posterior.config.model, "examine")
+    return hook(posterior) if hook else Findings()
+
+
+def compare(model: str, summaries: Sequence[Summary]) -> list[Plate]:
+    hook = _hook(model, "compare")
+    return hook(summaries) if hook else []
