@@ -1,5 +1,6 @@
-"""What the sampler needs from a pool and from a store."""
+"""What the sampler needs from a pool and from a store, and what it tells a display."""
 
+import math
 from typing import Any, Literal, NamedTuple, Protocol
 
 from numpy.typing import ArrayLike, NDArray
@@ -63,3 +64,15 @@ class Chain(Protocol):
 
     def truncate(self, step: int, *, reseed: bool, reason: str) -> None:
         """Keep `step` steps and the records made up to then."""
+
+
+class Progress(NamedTuple):
+    """Where a fit stands. `tau` and `ess` are the worst parameter's, at the last check."""
+
+    stage: Literal["optimiser", "burn-in", "sampling", "mode search"]
+    step: int  # the generation, while optimising
+    total: int | None = None  # the projected last step
+    acceptance: float = math.nan
+    tau: float = math.nan
+    ess: float = math.nan
+    seconds_left: float | None = None

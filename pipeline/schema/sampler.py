@@ -15,3 +15,4 @@ class SamplerConfig(Section):
     a: float = Field(2.0, gt=1)
     max_steps: int = Field(100_000, ge=1)
     on_stall: Literal["truncate", "stop", "continue"] | None = None
+    optimiser_repeats: int = Field(0, ge=0, le=100)

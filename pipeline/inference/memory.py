@@ -1,0 +1,55 @@
+"""A chain and a pool that live in this process, for sampling without a run folder."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..arrays import Arrays, Floats, Seeds
+from ..protocol import Evaluation, Model
+from .interfaces import Field, Step
+
+
+class DirectPool:
+    def __init__(self) -> None:
+        self.calls = 0
+
+    def load(self, model: Model) -> None:
+        self._model = model
+
+    def evaluate(self, points: Floats, seeds: Seeds, sheared: bool) -> Evaluation:
+        self.calls += len(points)
+        return self._model.evaluate(points, seeds, sheared)
+
+
+class MemoryChain:
+    def __init__(self) -> None:
+        self.reseeds = 0
+        self._steps: list[Step] = []
+        self._records: dict[str, dict[int, Arrays]] = {}
+
+    @property
+    def steps(self) -> int:
+        return len(self._steps)
+
+    def append(self, step: Step) -> None:
+        self._steps.append(Step(*map(np.array, step)))
+
+    def read(self, field: Field, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        return np.array([getattr(step, field) for step in self._steps[start:stop]])
+
+    def record(self, name: str, **arrays: ArrayLike) -> None:
+        self._records.setdefault(name, {})[self.steps] = {k: np.array(a) for k, a in arrays.items()}
+
+    def recall(self, name: str) -> Arrays | None:
+        history = self.history(name)
+        return history[-1][1] if history else None
+
+    def history(self, name: str) -> list[tuple[int, Arrays]]:
+        return list(self._records.get(name, {}).items())
+
+    def truncate(self, step: int, *, reseed: bool, reason: str) -> None:
+        del self._steps[step:]
+        self.reseeds += reseed
+        for name, made in self._records.items():
+            self._records[name] = {at: arrays for at, arrays in made.items() if at <= step}

@@ -1,0 +1,183 @@
+"""The posterior as the walkers see it: their coordinates, and the density in them."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from ..arrays import Arrays, Bools, Floats
+from ..errors import InputError
+from ..protocol import Model
+from . import priors
+from .interfaces import Pool
+
+Random = np.random.RandomState  # the interface that emcee's moves use
+
+PRIOR_BATCHES = 50
+
+
+class Purpose(IntEnum):
+    """Keeps apart the random numbers of different jobs at one step."""
+
+    STEP = 0
+    OPTIMISER = 1
+    LEARNING = 2
+    MODES = 3
+    EVIDENCE = 4
+
+
+def stream(*key: int) -> Random:
+    return Random(np.random.PCG64(np.random.SeedSequence(key)))
+
+
+class Walkers(NamedTuple):
+    """Evaluated points; the first axis of each field is the point."""
+
+    position: Floats
+    values: Floats
+    log_likelihood: Floats
+    log_density: Floats  # ln prior + ln likelihood, per unit volume of `position`
+
+    def take(self, index: ArrayLike | slice) -> "Walkers":
+        return Walkers(*(field[index] for field in self))  # type: ignore[index]
+
+    def updated(self, where: Bools, others: "Walkers") -> "Walkers":
+        return Walkers(*(np.where(where, b.T, a.T).T.copy() for a, b in zip(self, others, strict=True)))
+
+    @staticmethod
+    def join(parts: Iterable["Walkers"]) -> "Walkers":
+        return Walkers(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @staticmethod
+    def from_record(record: Arrays) -> "Walkers":
+        return Walkers(*(record[name] for name in Walkers._fields))
+
+
+class Target:
+    """The posterior over the physical parameters themselves."""
+
+    sheared = False
+
+    def __init__(self, model: Model, pool: Pool) -> None:
+        self.pool = pool
+        self.parameters = model.sampled
+        self.dimension = len(model.sampled)
+        self.columns = self.dimension + len(model.integrated)
+        self.use(model)
+
+    def use(self, model: Model) -> None:
+        self.model = model
+        self.pool.load(model)
+
+    def points(self, position: Floats) -> Floats:
+        """What the model is asked to evaluate."""
+        return position
+
+    def position(self, points: Floats) -> Floats:
+        return points
+
+    def log_prior(self, position: Floats, values: Floats) -> Floats:
+        return priors.joint_log_density(self.parameters, values)
+
+    def walkers(self, position: Floats, values: Floats, log_likelihood: Floats) -> Walkers:
+        density = self.log_prior(position, values) + log_likelihood
+        return Walkers(position, values, log_likelihood, density)
+
+    def evaluate(self, position: Floats, random: Random) -> Walkers:
+        """Points that the prior is known to exclude cost no likelihood call."""
+        points = self.points(position)
+        seeds = random.randint(2**63, size=len(points), dtype=np.uint64)
+        inside = self._within_ranges(points) & self.model.allowed(points)
+        log_likelihood = np.full(len(points), -np.inf)
+        values = np.zeros((len(points), self.columns))
+        if inside.any():
+            evaluation = self.pool.evaluate(points[inside], seeds[inside], self.sheared)
+            log_likelihood[inside], values[inside] = evaluation
+        return self.walkers(position, values, log_likelihood)
+
+    def mirrors(self, position: Floats) -> list[Floats]:
+        """The positions' images under the model's near-symmetries, where the prior has room."""
+        points = self.points(position)
+        images = []
+        for image in self.model.mirrors(points):
+            inside = self._within_ranges(image) & self.model.allowed(image)
+            if inside.any():
+                images.append(np.where(image == points, position, self.position(image))[inside])
+        return images
+
+    def _within_ranges(self, points: Floats) -> Bools:
+        low, high = self._ranges()
+        return np.asarray(((low <= points) & (points <= high)).all(axis=1))
+
+    def _ranges(self) -> Floats:
+        return np.array([(p.prior.low, p.prior.high) for p in self.parameters], dtype=float).T
+
+
+class NormalTarget(Target):
+    """The posterior in coordinates in which every prior is a unit Gaussian, without bounds.
+
+    The model's sheared parameter is the exception: its coordinate is the shear's, and its
+    prior is applied to the value that the model returns.
+    """
+
+    def __init__(self, model: Model, pool: Pool) -> None:
+        super().__init__(model, pool)
+        self.sheared = model.shear is not None
+        self._is_sheared = np.array(
+            [model.shear is not None and p.name == model.shear.name for p in self.parameters]
+        )
+
+    def points(self, position: Floats) -> Floats:
+        points = position.copy()
+        for i in np.flatnonzero(~self._is_sheared):
+            points[:, i] = priors.from_normal(self.parameters[i].prior, position[:, i])
+        return points
+
+    def position(self, points: Floats) -> Floats:
+        position = points.copy()
+        for i in np.flatnonzero(~self._is_sheared):
+            quantile = priors.cdf(self.parameters[i].prior, points[:, i])
+            position[:, i] = ndtri(np.clip(quantile, 1e-15, 1 - 1e-15))
+        return position
+
+    def log_prior(self, position: Floats, values: Floats) -> Floats:
+        deviates = position[:, ~self._is_sheared]
+        density: Floats = -(deviates**2 / 2 + priors.LN_ROOT_2PI).sum(axis=1)
+        for i in np.flatnonzero(self._is_sheared):
+            density += priors.log_density(self.parameters[i].prior, values[:, i])
+        return density
+
+    def _ranges(self) -> Floats:
+        return np.where(self._is_sheared, [[-np.inf], [np.inf]], super()._ranges())
+
+    def scatter(self, count: int, random: Random) -> Walkers:
+        """Points spread over the prior, all with a finite likelihood."""
+        rng = np.random.default_rng(random.randint(2**32))
+        batches: list[Walkers] = []
+        for _ in range(PRIOR_BATCHES):
+            batch = self._evaluate_draws(priors.draw(self.model, count, rng), random)
+            batches.append(batch.take(np.isfinite(batch.log_density)))
+            found = Walkers.join(batches)
+            if len(found.position) >= count:
+                return found.take(slice(count))
+        raise InputError(
+            f"parameters: only {len(found.position)} of {PRIOR_BATCHES * count} points drawn from "
+            "the priors can produce the data at all; narrow the ranges that allow impossible "
+            "models (such as a negative sky)"
+        )
+
+    def _evaluate_draws(self, points: Floats, random: Random) -> Walkers:
+        position = self.position(points)
+        if (shear := self.model.shear) is None:
+            return self.evaluate(position, random)
+        i = self._is_sheared.argmax()
+        position[:, i] = random.uniform(shear.low, shear.high, len(points))
+        guessed = self.evaluate(position, random)
+        # Where the guess breaks the parameter's own prior, move it to the value drawn from that.
+        outside = np.isinf(self.log_prior(position, guessed.values))
+        moved = position[outside]
+        moved[:, i] += (points[:, i] - guessed.values[:, i])[outside]
+        return Walkers.join([guessed, self.evaluate(moved, random)])
