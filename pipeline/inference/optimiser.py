@@ -71,7 +71,9 @@ def _spread(score: Floats) -> float:
 
 
 def _restore(record: Arrays) -> Population:
-    return Population(Walkers.from_record(record), *(record[k].item() for k in Population._fields[1:]))
+    return Population(
+        Walkers.from_record(record), *(record[k].item() for k in Population._fields[1:])
+    )
 
 
 def _density(members: Walkers) -> Floats:
@@ -115,9 +117,8 @@ class Optimiser:
         name = f"population_{number}"
         record = self.chain.recall(name)
         state = _restore(record) if record else Population(self.target.scatter(size, random(0)))
-        while (
-            _spread(fitness(state.members)) > spread
-            and state.generation < min(state.last_gain + PATIENCE, MOST_GENERATIONS)
+        while _spread(fitness(state.members)) > spread and state.generation < min(
+            state.last_gain + PATIENCE, MOST_GENERATIONS
         ):
             state = _evolve(state, self.target, fitness, random(state.generation + 1))
             if state.generation % CHECKPOINT_EVERY == 0:

@@ -126,7 +126,9 @@ def from_normal(prior: Prior, deviate: Floats) -> Floats:
 
 
 def _draw_unconstrained(model: Model, count: int, rng: np.random.Generator) -> Floats:
-    return np.column_stack([from_normal(p.prior, rng.standard_normal(count)) for p in model.sampled])
+    return np.column_stack(
+        [from_normal(p.prior, rng.standard_normal(count)) for p in model.sampled]
+    )
 
 
 def allowed_share(model: Model, count: int, rng: np.random.Generator) -> float:

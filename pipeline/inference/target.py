@@ -45,7 +45,9 @@ class Walkers(NamedTuple):
         return Walkers(*(field[index] for field in self))  # type: ignore[index]
 
     def updated(self, where: Bools, others: "Walkers") -> "Walkers":
-        return Walkers(*(np.where(where, b.T, a.T).T.copy() for a, b in zip(self, others, strict=True)))
+        return Walkers(
+            *(np.where(where, b.T, a.T).T.copy() for a, b in zip(self, others, strict=True))
+        )
 
     @staticmethod
     def join(parts: Iterable["Walkers"]) -> "Walkers":

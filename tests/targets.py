@@ -1,0 +1,111 @@
+"""Likelihoods with known answers, as models for the sampler."""
+
+import numpy as np
+
+from dustlane.protocol import Evaluation, Parameter, Prior
+
+HALF_WIDTH = 30.0
+
+
+def box(dimension):
+    return tuple(
+        Parameter(f"x{i}", Prior("uniform", -HALF_WIDTH, HALF_WIDTH)) for i in range(dimension)
+    )
+
+
+class Toy:
+    """Each likelihood is a normalised density well inside the box, which fixes the evidence."""
+
+    integrated = ()
+    shear = None
+    noisy = False
+
+    def __init__(self, dimension=15):
+        self.dimension = dimension
+        self.sampled = box(dimension)
+        self.log_evidence = -dimension * np.log(2 * HALF_WIDTH)
+
+    def allowed(self, points):
+        return np.ones(len(points), dtype=bool)
+
+    def evaluate(self, points, seeds, sheared):
+        return Evaluation(self.log_likelihood(points), points.copy())
+
+    def mirrors(self, points):
+        return []
+
+    def refined(self):
+        return None
+
+
+def unit_gaussian(z):
+    return -(z**2 + np.log(2 * np.pi)).sum(axis=1) / 2
+
+
+class Gaussian(Toy):
+    """Neighbouring parameters correlate at 0.9, and the widths span a factor of 100."""
+
+    def __init__(self, dimension=15):
+        super().__init__(dimension)
+        self.mean = np.linspace(-3, 5, dimension)
+        self.sd = np.geomspace(0.02, 2, dimension)
+        self.innovation = np.r_[1, np.full(dimension - 1, np.sqrt(1 - 0.9**2))]
+
+    def whiten(self, x):
+        z = (x - self.mean) / self.sd
+        z[:, 1:] -= 0.9 * z[:, :-1]
+        return z / self.innovation
+
+    def log_likelihood(self, x):
+        return unit_gaussian(self.whiten(x)) - np.log(self.sd * self.innovation).sum()
+
+    def draw(self, count, rng):
+        z = rng.standard_normal((count, self.dimension)) * self.innovation
+        for i in range(1, self.dimension):
+            z[:, i] += 0.9 * z[:, i - 1]
+        return self.mean + self.sd * z
+
+
+class Banana(Toy):
+    """x1 follows x0 squared, to within a third of the bend's height at one sigma."""
+
+    def whiten(self, x):
+        z = x.copy()
+        z[:, 1] = 3 * (x[:, 1] - x[:, 0] ** 2)
+        return z
+
+    def log_likelihood(self, x):
+        return unit_gaussian(self.whiten(x)) + np.log(3)
+
+    def draw(self, count, rng):
+        x = rng.standard_normal((count, self.dimension))
+        x[:, 1] = x[:, 1] / 3 + x[:, 0] ** 2
+        return x
+
+
+class TwoModes(Toy):
+    """A quarter of the mass lies in a narrower mode, near the main one's mirror image."""
+
+    minor_share = 0.25
+    minor_sd = 0.8
+
+    def __init__(self, dimension=15, distance=8.0):
+        super().__init__(dimension)
+        self.major = np.r_[distance, np.zeros(dimension - 1)]
+        self.minor = np.r_[-distance, np.full(dimension - 1, 1.0)]
+
+    def log_likelihood(self, x):
+        major = unit_gaussian(x - self.major) + np.log(1 - self.minor_share)
+        minor = unit_gaussian((x - self.minor) / self.minor_sd) + np.log(self.minor_share)
+        return np.logaddexp(major, minor - self.dimension * np.log(self.minor_sd))
+
+    def mirrors(self, points):
+        return [points * np.r_[-1, np.ones(self.dimension - 1)]]
+
+    def whiten(self, x):
+        return np.where(x[:, :1] > 0, x - self.major, (x - self.minor) / self.minor_sd)
+
+    def draw(self, count, rng):
+        z = rng.standard_normal((count, self.dimension))
+        is_minor = rng.random((count, 1)) < self.minor_share
+        return np.where(is_minor, self.minor + self.minor_sd * z, self.major + z)
