@@ -4,29 +4,23 @@ Packets advance LANES at a time. Those that meet a grain wait in a queue until t
 to fill the lanes again.
 """
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 include "_photons_maths.pxi"
+include "_photons_random.pxi"
 include "_photons_dust.pxi"
 
+BLOCK = LANES
 STREAM_WORDS = 4 * LANES
+SHIFT_WORDS = DIMENSIONS
 
 cdef enum:
     DIRECT_VIEWS = 1  # peel-offs at each emission
     SCATTERED_VIEWS = 4  # and at each scattering; even, as they alternate between the two faces
 
-# Packet n starts from the point shift + n STRIDE (mod 1) of a Kronecker sequence, which fills the
-# unit cube more evenly than random points. The strides are the fractional parts of the square
-# roots of primes, in 64-bit fixed point.
-cdef enum:
-    RADIUS, HEIGHT, VIEW, POLAR, AZIMUTH, DIMENSIONS
-
-cdef uint64_t[DIMENSIONS] STRIDE = [
-    0x6A09E667F3BCC909, 0xBB67AE8584CAA73B, 0x3C6EF372FE94F82B, 0xA54FF53A5F1D36F1,
-    0x510E527FADE682D1,
-]
-SHIFT_WORDS = DIMENSIONS
+cdef enum:  # what each coordinate of a packet's Sobol point sets
+    RADIUS, VIEW, HEIGHT, POLAR, AZIMUTH
 
 # Light at radius = scale x^index, where x follows a gamma law, x^(shape - 1) exp(-x) dx.
 # x is drawn from the wider law P(< x) = v, with v / (1 - v) = (x / median)^steepness.
@@ -42,7 +36,7 @@ cdef struct Source:
     float height  # a disc's scale height, or a spheroid's flattening
     bint spheroid
     bint sech2
-    uint64_t shift[DIMENSIONS]
+    uint32_t shift[DIMENSIONS]
 
 cdef struct Scene:
     const Dust* dust
@@ -64,8 +58,10 @@ cdef struct Queue:
     Packet waiting[2 * LANES]
     int size
 
-cdef struct Place:
-    float radius, z, weight
+cdef struct Places:
+    float radius[LANES]
+    float z[LANES]
+    float weight[LANES]
 
 cdef struct Bearing:
     Angle azimuth
@@ -87,35 +83,38 @@ cdef inline Bearing bearing(float u, float spread) noexcept nogil:
     return result
 
 
-cdef inline Place radial_place(Source source, float u) noexcept nogil:
-    """A radius, weighted by the source's law over the law that it was drawn from."""
-    cdef float v = u * source.v_max
-    cdef float log_x = source.log_median + log(v / (ONE - v)) / source.steepness
-    cdef float per_log_x = exp(source.shape * log_x - exp(log_x) - source.log_norm)
-    cdef Place place
-    place.radius = source.scale * exp(source.index * log_x)
-    place.z = ZERO
-    place.weight = source.weight * per_log_x / (source.steepness * u * (ONE - v))
-    return place
+cdef void draw_radii(Source source, const float* u, Places* places) noexcept nogil:
+    """Radii, weighted by the source's law over the law that they are drawn from."""
+    cdef int lane
+    cdef float v, log_x, wanted, drawn  # the last two are densities in ln x
+    for lane in range(LANES):
+        v = u[lane] * source.v_max
+        log_x = source.log_median + log(v / (ONE - v)) / source.steepness
+        wanted = exp(source.shape * log_x - exp(log_x) - source.log_norm)
+        drawn = source.steepness * u[lane] * (ONE - v)
+        places.radius[lane] = source.scale * exp(source.index * log_x)
+        places.weight[lane] = source.weight * wanted / drawn
 
 
-cdef inline Place disc_place(Source source, Place place, float u) noexcept nogil:
-    """Add a height, drawn from a thicker disc because light far from the plane escapes best."""
-    cdef float thickening = 1.5
-    cdef float tail = TWO * min(u, ONE - u)
-    cdef float heights = -thickening * log(tail)
-    cdef float e = exp(-heights)
-    cdef float profile = TWO * e / ((ONE + e) * (ONE + e)) if source.sech2 else e
-    place.z = copysignf(heights * source.height, u - HALF)
-    place.weight *= thickening * profile / tail
-    return place
+cdef void draw_heights(Source source, const float* u, Places* places) noexcept nogil:
+    """Heights, drawn from a thicker disc because light far from the plane escapes best."""
+    cdef int lane
+    cdef float tail, heights, e, rounding, thickening = 1.5, sech2 = source.sech2
+    for lane in range(LANES):
+        tail = TWO * min(u[lane], ONE - u[lane])
+        heights = -thickening * log(tail)
+        e = exp(-heights)
+        rounding = ONE + sech2 * e
+        places.z[lane] = copysignf(heights * source.height, u[lane] - HALF)
+        places.weight[lane] *= (ONE + sech2) * e / (rounding * rounding) * thickening / tail
 
 
-cdef inline Place spheroid_place(Source source, Place place, float u) noexcept nogil:
-    """Move to a uniform latitude on the sphere, and flatten it."""
-    place.z = source.height * place.radius * (TWO * u - ONE)
-    place.radius *= TWO * sqrtf(u * (ONE - u))
-    return place
+cdef void draw_latitudes(Source source, const float* u, Places* places) noexcept nogil:
+    """Spread the places evenly over their spheres, and flatten those."""
+    cdef int lane
+    for lane in range(LANES):
+        places.z[lane] = places.radius[lane] * source.height * (TWO * u[lane] - ONE)
+        places.radius[lane] *= TWO * sqrtf(u[lane] * (ONE - u[lane]))
 
 
 cdef void emit(
@@ -123,25 +122,24 @@ cdef void emit(
 ) noexcept nogil:
     """Start `count` isotropic packets, from number `first`; `view` gets their view's azimuth."""
     cdef float[DIMENSIONS][LANES] u
-    cdef int lane, axis
-    cdef Place place
+    cdef Places places
     cdef Angle azimuth
+    cdef int lane, axis
     for axis in range(DIMENSIONS):
-        for lane in range(LANES):
-            u[axis][lane] = fraction((source.shift[axis] + (first + lane) * STRIDE[axis]) >> 32)
+        draw_evenly(axis, first, source.shift[axis], u[axis])
+    draw_radii(source, u[RADIUS], &places)
+    if source.spheroid:
+        draw_latitudes(source, u[HEIGHT], &places)
+    else:
+        draw_heights(source, u[HEIGHT], &places)
     for lane in range(LANES):
-        place = radial_place(source, u[RADIUS][lane])
-        if source.spheroid:
-            place = spheroid_place(source, place, u[HEIGHT][lane])
-        else:
-            place = disc_place(source, place, u[HEIGHT][lane])
         azimuth = bearing(u[AZIMUTH][lane], ONE).azimuth
-        packets.rays.along[lane] = place.radius * azimuth.cosine
-        packets.rays.across[lane] = place.radius * azimuth.sine
-        packets.rays.z[lane] = place.z
+        packets.rays.along[lane] = places.radius[lane] * azimuth.cosine
+        packets.rays.across[lane] = places.radius[lane] * azimuth.sine
+        packets.rays.z[lane] = places.z[lane]
         packets.rays.cosine[lane] = u[POLAR][lane]
         packets.rays.sine[lane] = sqrtf(ONE - u[POLAR][lane] * u[POLAR][lane])
-        packets.weight[lane] = place.weight if lane < count else ZERO
+        packets.weight[lane] = places.weight[lane] * <float>(lane < count)
     memcpy(view, u[VIEW], sizeof(u[VIEW]))
 
 
@@ -329,8 +327,8 @@ def trace(
 ):
     """Add the source's packets `first` to `stop` to `tally` [direct or scattered, y, x].
 
-    `sine` and `cosine` are the inclination's, neither negative. `state` holds STREAM_WORDS
-    random words.
+    `first` is a multiple of BLOCK. `sine` and `cosine` are the inclination's, neither negative.
+    `state` holds STREAM_WORDS random words.
     """
     cdef Stream stream
     cdef Scene scene = Scene(

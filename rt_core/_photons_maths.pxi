@@ -1,7 +1,7 @@
-# Single-precision functions and random numbers, written without branches or library calls so
-# that a loop over lanes vectorises. Each function is good to a few parts in 1e7.
+# Single-precision functions, written without branches or library calls so that a loop over
+# lanes vectorises. Each is good to about one part in 1e6.
 
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t
 
 cdef extern from "<math.h>" nogil:
     float fabsf(float)
@@ -29,9 +29,6 @@ cdef union Bits:
 cdef struct Angle:
     float cosine
     float sine
-
-cdef struct Stream:  # one xoshiro128+ generator (Blackman & Vigna) a lane
-    uint32_t state[4][LANES]
 
 
 cdef inline float clip(float x, float low, float high) noexcept nogil:
@@ -75,24 +72,3 @@ cdef inline Angle half_turn(float u) noexcept nogil:
     angle.cosine = sin(PI * min(u, ONE - u))
     angle.sine = sin(PI * (u - HALF))
     return angle
-
-
-cdef inline float fraction(uint32_t bits) noexcept nogil:
-    """The leading bits as a number strictly between 0 and 1."""
-    return (<float><int32_t>(bits >> 9) + HALF) * <float>(1. / 8388608)
-
-
-cdef void draw(Stream* stream, float* uniform) noexcept nogil:
-    """Fill `uniform` with one random number a lane."""
-    cdef int lane
-    cdef uint32_t a, b, c, d
-    for lane in range(LANES):
-        a, b = stream.state[0][lane], stream.state[1][lane]
-        c, d = stream.state[2][lane], stream.state[3][lane]
-        uniform[lane] = fraction(a + d)
-        c ^= a
-        d ^= b
-        stream.state[0][lane] = a ^ d
-        stream.state[1][lane] = b ^ c
-        stream.state[2][lane] = c ^ (b << 9)
-        stream.state[3][lane] = (d << 11) | (d >> 21)

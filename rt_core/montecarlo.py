@@ -67,11 +67,12 @@ def tally(
         packets = math.ceil(light)
         source = _source(stars, pixel) | {
             "weight": COUNTS_PER_PACKET / 2 * light / packets,  # the mirror image adds the rest
-            "shift": _random_words(seed, (number,), _kernel.SHIFT_WORDS, np.uint64),
+            "shift": _random_words(seed, (number,), _kernel.SHIFT_WORDS),
         }
+        stride = _kernel.BLOCK * math.ceil(packets / total / _kernel.BLOCK)
         for batch in parts:
-            first, stop = packets * batch // total, packets * (batch + 1) // total
-            state = _random_words(seed, (number, batch), _kernel.STREAM_WORDS, np.uint32)
+            first, stop = batch * stride, min((batch + 1) * stride, packets)
+            state = _random_words(seed, (number, batch), _kernel.STREAM_WORDS)
             _kernel.trace(source, *scene, first, stop, state, counts)
 
     upright = counts[:, ::-1] if inclination > 90 else counts
@@ -83,9 +84,9 @@ def shares(tally: NDArray[np.int64], photons: int) -> NDArray[np.float64]:
     return tally / (float(photons) * COUNTS_PER_PACKET)
 
 
-def _random_words(seed: int, key: tuple[int, ...], size: int, dtype: type) -> NDArray[Any]:
+def _random_words(seed: int, key: tuple[int, ...], size: int) -> NDArray[np.uint32]:
     generator = np.random.PCG64(np.random.SeedSequence(int(seed), spawn_key=key))
-    return generator.random_raw(size).view(dtype)[:size]
+    return generator.random_raw(size).astype(np.uint32)
 
 
 def _dust(disc: DustDisc, pixel: float) -> tuple[float, ...]:
