@@ -1,0 +1,63 @@
+"""`dustlane fit`"""
+
+import os
+import shlex
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from ..cluster import resources, signals
+from ..errors import Exit, InputError
+from ..fitting import carry_out
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("config", type=Path, metavar="CONFIG")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="RUN", help="the run folder"
+    )
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="override a config key"
+    )
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="local processes (default: the allowed cores)"
+    )
+
+
+def run(arguments: Namespace) -> Exit:
+    os.environ.update(resources.ONE_THREAD)  # before numpy loads
+    job = (arguments.config, arguments.output, arguments.set, arguments.workers)
+    # A scheduler repeats its signal, which must not kill a process that is already leaving.
+    signals.ignore_from_now()
+    if not resources.is_first_rank():  # rank 0 alone speaks, and its status is the job's
+        with suppress(InputError, KeyboardInterrupt, ChildProcessError):
+            carry_out(*job)
+        return Exit.DONE
+    try:
+        carry_out(*job)
+    except signals.Interrupted as stop:
+        print(f"dustlane: {stop}; the same command resumes the fit", file=sys.stderr)
+        return Exit.SIGNALLED
+    return conclude(arguments.output)
+
+
+def conclude(path: Path) -> Exit:
+    """Print a finished run's result, and what to do if it did not converge."""
+    from ..report.summary import format_table
+    from ..store.run import open_run
+
+    finished = open_run(path)
+    print(format_table(finished.summary))
+    print(f"\nReport: {path / 'report.html'}")
+    if finished.summary["converged"]:
+        return Exit.DONE
+    if finished.state == "stalled":
+        advice = (
+            "the chain stalled. Start a new run with more engine.photons, or go on with "
+            f"`dustlane truncate {shlex.quote(str(path))} --auto` or sampler.on_stall=continue"
+        )
+    else:
+        advice = "sampler.max_steps was reached; raise it and fit again to go on"
+    print(f"dustlane: not converged: {advice}", file=sys.stderr)
+    return Exit.UNCONVERGED

@@ -1,0 +1,87 @@
+"""Spotting a stalled chain.
+
+With a noisy likelihood, a walker that draws a lucky value can refuse every later proposal.
+That shows as walkers that stop moving, and as tau jumping while the ESS stops growing.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Arrays
+from .interfaces import Field
+
+SETTLED_TAUS = 15  # on a shorter chain the estimate of tau still rises with the length
+TAU_JUMP = 2.0
+STILL_TAUS = 10
+STILL_WAITS = 100  # in units of the mean wait for an accepted move
+
+
+class History(Protocol):
+    @property
+    def steps(self) -> int: ...
+
+    def read(self, field: Field, start: int = 0, stop: int | None = None) -> NDArray[Any]: ...
+
+    def recall(self, name: str) -> Arrays | None: ...
+
+    def history(self, name: str, start: int = 0) -> list[tuple[int, Arrays]]: ...
+
+
+class Stall(NamedTuple):
+    step: int  # the chain was sound up to here
+    reason: str
+
+
+class _Check(NamedTuple):
+    step: int
+    tau: float  # the slowest parameter's
+    length_in_tau: float  # the ESS of one walker
+
+
+def find(chain: History) -> Stall | None:
+    """The stall that the chain is in, judged since its moves were last frozen."""
+    newest = chain.recall("check")
+    if newest is None:
+        return None
+    start = int(newest["start"])
+    checks = [
+        _Check(step, tau, (step - int(check["burn_in"])) / tau)
+        for step, check in chain.history("check", start)
+        if check["start"] == start and (tau := float(np.max(check["tau_walker"]))) > 0
+    ]
+    signs = (_still_walkers(chain, start, checks), _tau_jump(checks))
+    return min((stall for stall in signs if stall), default=None)
+
+
+def _still_walkers(chain: History, start: int, checks: list[_Check]) -> Stall | None:
+    accepted = chain.read("accepted", start)
+    if len(accepted) == 0:
+        return None
+    still = np.where(accepted.any(axis=0), accepted[::-1].argmax(axis=0), len(accepted))
+    stopped = chain.steps - int(still.max())
+    # Judge by the pace before the walker stopped, which the stall has not inflated.
+    tau = next((check.tau for check in reversed(checks) if check.step <= stopped), 0.0)
+    wait = accepted.size / max(np.count_nonzero(accepted), accepted.size / 100)
+    limit = max(STILL_TAUS * tau, STILL_WAITS * wait)
+    if still.max() <= limit:
+        return None
+    count = np.count_nonzero(still > limit)
+    return Stall(
+        max(stopped - 1, 0),  # drop the lucky move too
+        f"{count} of {len(still)} walkers stopped moving, the first at step {stopped}",
+    )
+
+
+def _tau_jump(checks: list[_Check]) -> Stall | None:
+    if not checks:
+        return None
+    best, now = max(checks, key=lambda check: check.length_in_tau), checks[-1]
+    if best.length_in_tau < SETTLED_TAUS or now.tau < TAU_JUMP * best.tau:
+        return None
+    return Stall(
+        best.step,
+        f"tau rose from {best.tau:.0f} to {now.tau:.0f} and the ESS has not grown "
+        f"since step {best.step}",
+    )

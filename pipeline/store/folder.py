@@ -1,0 +1,113 @@
+"""A run folder, for writing: starting one, resuming it and cutting it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import yaml
+
+from ..arrays import Arrays
+from ..errors import InputError
+from ..protocol import Model
+from ..schema.common import Config
+from . import provenance
+from .chain import ChainWriter
+from .files import LOCK, replacing, sole_writer
+from .run import CHAIN, CONFIG, DATA, SUMMARY, Run
+
+# What `report` makes from the chain. The summary comes first, so it is the first to go.
+_REPORT = (SUMMARY, "summary.tex", "report.html", "model.fits")
+_FIGURES = "figures"
+
+
+def check_same_fit(run: Run, config: Config, data: Arrays) -> None:
+    """Refuse unless these settings and data define the posterior that the run samples."""
+    from ..config import parse_config
+
+    began_with = parse_config(run.definition["config"], run.path)
+    _refuse(
+        run.path,
+        provenance.changed_settings(began_with, config)
+        or provenance.changed_data(
+            run.data, data, run.definition["sha256"], provenance.checksums(config)
+        ),
+    )
+
+
+def _refuse(path: Path, changes: list[str]) -> None:
+    if changes:
+        raise InputError(
+            f"{path} holds a different fit: {'; '.join(changes)}. "
+            "Undo the change to resume it, or choose another folder with -o"
+        )
+
+
+@contextmanager
+def open_for_fit(path: Path, config: Config, data: Arrays, model: Model) -> Iterator[ChainWriter]:
+    """Lock the folder and start or resume its chain. Any report is now stale, and goes."""
+    _check_vacant(path)
+    path.mkdir(parents=True, exist_ok=True)
+    with sole_writer(path):
+        definition = provenance.define(config, model)
+        if (path / CHAIN).exists():
+            run = Run(path)
+            check_same_fit(run, config, data)
+            _refuse(path, provenance.changed_priors(run.definition, definition))
+            _check_whole(run)
+            discard_report(path)
+            _write_config(path, config, run.definition["sha256"])
+            chain = ChainWriter(path / CHAIN)
+        else:  # the chain comes last: a folder that has one is complete
+            with replacing(path / DATA) as draft, draft.open("wb") as file:
+                np.savez_compressed(file, **cast(Any, data))
+            _write_config(path, config, definition["sha256"])
+            chain = ChainWriter.create(path / CHAIN, list(definition["priors"]), definition)
+        with chain:
+            yield chain
+
+
+@contextmanager
+def open_for_cut(run: Run) -> Iterator[ChainWriter]:
+    with sole_writer(run.path), ChainWriter(run.file) as chain:
+        yield chain
+
+
+def cut(chain: ChainWriter, step: int, *, reseed: bool, reason: str) -> None:
+    discard_report(chain.file.parent)
+    chain.truncate(step, reseed=reseed, reason=reason)
+
+
+def discard_report(path: Path) -> None:
+    for name in _REPORT:
+        (path / name).unlink(missing_ok=True)
+
+
+def _check_vacant(path: Path) -> None:
+    """A new run must not replace files that are someone else's."""
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file; -o takes a folder")
+    if (path / CHAIN).exists():
+        return
+    names = (*_REPORT, _FIGURES) + (() if (path / LOCK).exists() else (CONFIG, DATA))
+    if taken := [name for name in names if (path / name).exists()]:
+        raise InputError(
+            f"{path} is not a run, and a fit would replace its {', '.join(taken)}; "
+            "choose another folder with -o"
+        )
+
+
+def _check_whole(run: Run) -> None:
+    if (step := run.first_damaged_step()) is not None:
+        raise InputError(
+            f"{run.file} is damaged after its first {step} steps; restore a copy, "
+            f"or keep those with `dustlane truncate {run.path} --to {step}`"
+        )
+
+
+def _write_config(path: Path, config: Config, checksums: dict[str, str]) -> None:
+    origin = {"versions": provenance.versions(), "sha256": checksums}
+    resolved = config.model_dump(mode="json") | {"provenance": origin}
+    with replacing(path / CONFIG) as draft:
+        draft.write_text(yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True), "utf-8")

@@ -1,0 +1,97 @@
+"""A run folder, for reading."""
+
+import json
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arrays import Arrays
+from ..errors import InputError
+from .files import is_locked
+from .reader import ChainReader
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+    from ..schema.common import Config
+
+CHAIN = "chain.h5"
+CONFIG = "config.yaml"
+DATA = "data.npz"
+LOG = "log.txt"
+SUMMARY = "summary.json"
+
+
+class Run(ChainReader):
+    """A run as it stood when opened; open it again to see a live run's later steps."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        super().__init__(path / CHAIN)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path}: {self.steps} steps of {', '.join(self.names)}>"
+
+    @cached_property
+    def config(self) -> "Config":
+        from ..config import load_config
+
+        return load_config(self.path / CONFIG)
+
+    @cached_property
+    def data(self) -> Arrays:
+        """The model's input arrays, as read when the run began."""
+        with np.load(self.path / DATA) as archive:
+            return dict(archive)
+
+    @property
+    def outcome(self) -> Arrays | None:
+        """How the last fit ended, if it wrote its report and nothing has changed since."""
+        records = self.history("outcome", self.steps)
+        return records[0][1] if records and (self.path / SUMMARY).exists() else None
+
+    @property
+    def state(self) -> str:
+        """running, converged, max_steps, stalled, or stopped: by a signal, a failure or a cut."""
+        if is_locked(self.path):
+            return "running"
+        return str(outcome["state"]) if (outcome := self.outcome) else "stopped"
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The contents of summary.json."""
+        try:
+            summary: dict[str, Any] = json.loads((self.path / SUMMARY).read_text("utf-8"))
+        except FileNotFoundError:
+            raise InputError(f"{self.path} has no summary yet; run `dustlane report`") from None
+        return summary
+
+    def samples(self, thin: int = 1) -> "Table":
+        """Every walker at every `thin`-th step after burn-in, a column for each parameter."""
+        from astropy.table import Table
+
+        if thin < 1:
+            raise InputError(f"thin is {thin}; it must be at least 1")
+        if thin == 1:
+            values = self.read("values", self.burn_in)
+        else:
+            kept = range(self.burn_in + thin - 1, self.steps, thin)
+            values = np.array([self.read("values", step, step + 1) for step in kept])
+        columns = list(values.reshape(-1, len(self.names)).T)
+        table = Table(columns, names=self.names, copy=False)
+        for name, unit in self.definition.get("units", {}).items():
+            table[name].unit = unit or None
+        return table
+
+
+def open_run(path: str | PathLike[str]) -> Run:
+    """Open a run folder. This is safe while `fit` is writing to it."""
+    folder = Path(path).expanduser()
+    if folder.name == CHAIN and folder.is_file():
+        folder = folder.parent
+    if not (folder / CHAIN).is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {CHAIN}")
+    return Run(folder)
