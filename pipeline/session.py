@@ -1,4 +1,4 @@
-"""One stretch of sampling: joins the sampler to its pool, its store, signals and the stall watch."""
+"""One stretch of sampling: the sampler with its pool, store, signals and the stall watch."""
 
 import logging
 import math

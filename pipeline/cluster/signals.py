@@ -58,10 +58,9 @@ def handled_by(handler: Callable[[int, object], None]) -> Iterator[None]:
 
 
 def ignore_from_now() -> None:
-    """For a command that is about to call `handled_by`, and will exit after it."""
-    if threading.current_thread() is threading.main_thread():
-        for number in set(STOPS) - {signal.SIGHUP}:
-            signal.signal(number, signal.SIG_IGN)
+    """A scheduler repeats its signal, which must not kill a command that is already leaving."""
+    for number in STOPS:
+        signal.signal(number, signal.SIG_IGN)
 
 
 @contextmanager

@@ -1,10 +1,8 @@
 """`dustlane fit`"""
 
-import os
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
 from pathlib import Path
 
 from ..cluster import resources, signals
@@ -26,20 +24,18 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Exit:
-    os.environ.update(resources.ONE_THREAD)  # before numpy loads
-    job = (arguments.config, arguments.output, arguments.set, arguments.workers)
-    # A scheduler repeats its signal, which must not kill a process that is already leaving.
-    signals.ignore_from_now()
-    if not resources.is_first_rank():  # rank 0 alone speaks, and its status is the job's
-        with suppress(InputError, KeyboardInterrupt, ChildProcessError):
-            carry_out(*job)
-        return Exit.DONE
+    leads = resources.is_first_rank()  # rank 0 alone speaks, and its status is the job's
     try:
-        carry_out(*job)
+        carry_out(arguments.config, arguments.output, arguments.set, arguments.workers)
     except signals.Interrupted as stop:
-        print(f"dustlane: {stop}; the same command resumes the fit", file=sys.stderr)
-        return Exit.SIGNALLED
-    return conclude(arguments.output)
+        signals.ignore_from_now()
+        if leads:
+            print(f"dustlane: {stop}; the same command resumes the fit", file=sys.stderr)
+            return Exit.SIGNALLED
+    except (InputError, ChildProcessError):
+        if leads:
+            raise
+    return conclude(arguments.output) if leads else Exit.DONE
 
 
 def conclude(path: Path) -> Exit:
