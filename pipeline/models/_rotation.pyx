@@ -1,0 +1,144 @@
+"""The likelihood of a velocity field. `rotation_kernel.py` documents and checks the arguments."""
+
+import numpy as np
+
+from libc.math cimport INFINITY, isfinite
+
+include "_rotation_flow.pxi"
+include "_rotation_residuals.pxi"
+include "_rotation_linear.pxi"
+
+BLOCK = LANES
+
+cdef struct Problem:
+    Layout layout
+    int count  # of velocities
+    int columns  # coefficients
+    int width  # of a row: the coefficients, the residual and padding
+    int size  # of a group; 1 if the residuals are independent
+    const Point* points
+    const int* groups  # [point, member]
+    double* rows  # [point, width]; zero for the placeholders
+    Lanes* triangle
+
+
+cdef void fill_rows(Problem* p, const Geometry* geometry, const double* means) noexcept nogil:
+    cdef Disc disc = orient(geometry)
+    cdef int i, j
+    memset(p.rows, 0, p.count * p.width * sizeof(double))
+    for i in range(p.count):
+        fill_row(&p.layout, &disc, p.points[i].x, p.points[i].y, p.rows + i * p.width)
+        p.rows[i * p.width + p.columns] = p.points[i].v - means[0]
+    for j in range(1, p.columns):
+        if means[j] != 0:
+            for i in range(p.count):
+                p.rows[i * p.width + p.columns] -= means[j] * p.rows[i * p.width + j]
+
+
+cdef void combine_rows(
+    const Problem* p, const int* groups, const Lanes* weights, double* out
+) noexcept nogil:
+    """The weighted sum of each group's rows, as [lane, width]."""
+    cdef double total[VECTOR]
+    cdef const double* row
+    cdef int lane, block, member, j
+    for lane in range(LANES):
+        for block in range(p.width // VECTOR):
+            for j in range(VECTOR):
+                total[j] = 0
+            for member in range(p.size):
+                row = p.rows + groups[lane * p.size + member] * p.width + block * VECTOR
+                for j in range(VECTOR):
+                    total[j] += weights[member].at[lane] * row[j]
+            for j in range(VECTOR):
+                out[lane * p.width + block * VECTOR + j] = total[j]
+
+
+cdef void weigh_block(Problem* p, Covariance c, int first, Lanes* weights) noexcept nogil:
+    cdef int lane
+    if p.size > 1:
+        find_weights(c, p.points, p.groups + first * p.size, p.size, p.triangle, weights)
+    else:
+        for lane in range(LANES):
+            weights[0].at[lane] = 1 / sqrt(variance(c, p.points[first + lane].dv))
+
+
+cdef double whiten(Problem* p, const Noise* noise, double* gram) noexcept nogil:
+    """Fill `gram` with the products of the whitened columns, and return the noise's ln norm."""
+    cdef Covariance c = prepare(noise)
+    cdef Lanes weights[MAX_GROUP]
+    cdef double white[LANES * MAX_COLUMNS]
+    cdef double product, log_norm = -0.5 * p.count * log(2 * M_PI)
+    cdef int block, first, lane
+    memset(gram, 0, p.width * p.width * sizeof(double))
+    for block in range((p.count + LANES - 1) // LANES):
+        first = block * LANES
+        weigh_block(p, c, first, weights)
+        combine_rows(p, p.groups + first * p.size, weights, white)
+        add_products(white, p.columns + 1, p.width, gram)
+        product = 1
+        for lane in range(min(LANES, p.count - first)):
+            product *= weights[p.size - 1].at[lane]
+        log_norm += log(product)
+    return log_norm
+
+
+def marginalise(
+    Layout layout, int count, const double[:, ::1] points, const int[:, ::1] groups,
+    const double[:, ::1] geometry, const double[:, ::1] noise,
+    const double[:, ::1] means, const double[::1] sd, const uint64_t[::1] seeds,
+):
+    cdef int columns = count_columns(&layout), size = groups.shape[1]
+    cdef int width = (columns // VECTOR + 1) * VECTOR
+    cdef double[:, ::1] rows = np.zeros((points.shape[0], width))
+    cdef double[:, ::1] triangle = aligned(size * (size + 1) // 2)
+    cdef Problem problem = Problem(
+        layout, count, columns, width, size,
+        <const Point*>&points[0, 0], &groups[0, 0], &rows[0, 0], <Lanes*>&triangle[0, 0],
+    )
+    cdef double[::1] log_likelihood = np.empty(seeds.shape[0])
+    cdef double[:, ::1] drawn = np.array(means)
+    cdef double gram[MAX_COLUMNS * MAX_COLUMNS]
+    cdef double offsets[MAX_COLUMNS]
+    cdef double total
+    cdef int i, j
+    with nogil:
+        for i in range(seeds.shape[0]):
+            fill_rows(&problem, <const Geometry*>&geometry[i, 0], &means[i, 0])
+            total = whiten(&problem, <const Noise*>&noise[i, 0], gram)
+            total += integrate_out(gram, columns, width, &sd[0])
+            log_likelihood[i] = total if isfinite(total) else -INFINITY
+            if isfinite(total):
+                draw_offsets(gram, columns, width, seeds[i], offsets)
+                for j in range(columns):
+                    drawn[i, j] += sd[j] * offsets[j]
+    return np.asarray(log_likelihood), np.asarray(drawn)
+
+
+cdef aligned(int count):
+    """An array [count, lane] that starts on a cache line."""
+    spare = np.empty((count + 1) * LANES)
+    start = -spare.ctypes.data % 64 // spare.itemsize
+    return spare[start:start + count * LANES].reshape(count, LANES)
+
+
+def design(Layout layout, const double[::1] geometry, const double[::1] x, const double[::1] y):
+    cdef Disc disc = orient(<const Geometry*>&geometry[0])
+    cdef double[:, ::1] rows = np.zeros((x.shape[0], count_columns(&layout)))
+    cdef int i
+    for i in range(x.shape[0]):
+        fill_row(&layout, &disc, x[i], y[i], &rows[i, 0])
+    return np.asarray(rows)
+
+
+def group_weights(const double[:, ::1] points, const int[:, ::1] groups, const double[::1] noise):
+    cdef Covariance c = prepare(<const Noise*>&noise[0])
+    cdef int block, size = groups.shape[1], blocks = groups.shape[0] // LANES
+    cdef double[:, ::1] triangle = aligned(size * (size + 1) // 2)
+    cdef double[:, :, ::1] weights = np.empty((blocks, size, LANES))
+    for block in range(blocks):
+        find_weights(
+            c, <const Point*>&points[0, 0], &groups[block * LANES, 0], size,
+            <Lanes*>&triangle[0, 0], <Lanes*>&weights[block, 0, 0],
+        )
+    return np.asarray(weights).transpose(0, 2, 1).reshape(-1, size)

@@ -1,0 +1,142 @@
+"""The compiled velocity-field kernel, and the shapes of what it takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rt_core.dispatch import load_kernel
+
+from ..arrays import Floats, Seeds
+
+Groups = NDArray[np.int32]  # [point, member]: a point's neighbours, then the point itself
+
+# The fields of the kernel's structs, in order, with what holds in a model that lacks them
+GEOMETRY = {"pa": 0.0, "incl": 90.0, "x_c": 0.0, "y_c": 0.0, "r_turn": 1.0, "bar_angle": 0.0}
+NOISE = {"sigma_los": 0.0, "l_los": 1e-6, "error_scale": 1.0, "white_share": 1.0, "l_noise": 1.0}
+CURVES = {"polynomial": "c_{}_{}", "spline": "s_{}_{}", "arctan": "v_{}_max"}
+
+FAR_AWAY = 1e9  # arcsec: a placeholder here is uncorrelated with every real point
+
+
+class Kernel(Protocol):
+    BLOCK: int
+
+    def marginalise(
+        self,
+        layout: dict[str, Any],
+        count: int,
+        points: Floats,
+        groups: Groups,
+        geometry: Floats,
+        noise: Floats,
+        means: Floats,
+        sd: Floats,
+        seeds: Seeds,
+    ) -> tuple[Floats, Floats]: ...
+
+    def design(self, layout: dict[str, Any], geometry: Floats, x: Floats, y: Floats) -> Floats: ...
+
+    def group_weights(self, points: Floats, groups: Groups, noise: Floats) -> Floats: ...
+
+
+_kernel = cast(Kernel, load_kernel(f"{__package__}._rotation"))
+
+
+def _pack(fields: Mapping[str, float], values: Mapping[str, Any], rows: int) -> Floats:
+    packed = np.empty((rows, len(fields)))
+    for column, (name, default) in enumerate(fields.items()):
+        packed[:, column] = values.get(name, default)
+    return packed
+
+
+def default_knots(count: int) -> int:
+    return int(np.clip(round(np.sqrt(count) / 3), 3, 10))
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Which motions the disc has. Its velocities are linear in the `coefficients`."""
+
+    curve: str
+    terms: int  # of each of the rotation and expansion curves
+    expansion: bool
+    bar_terms: int  # of each of the bar's two profiles, which are splines
+    scale: float  # arcsec: the polynomial's unit of radius
+    reach: float  # arcsec: a spline's last knot
+
+    @property
+    def profiles(self) -> dict[str, list[str]]:
+        """The names of each radial profile's coefficients."""
+        profiles = {
+            f"v_{part}": [CURVES[self.curve].format(part, k + 1) for k in range(self.terms)]
+            for part in ("rot", "exp")[: 1 + self.expansion]
+        }
+        for part in ("2t", "2r") if self.bar_terms else ():
+            profiles[f"v_{part}"] = [f"s_{part}_{k + 1}" for k in range(self.bar_terms)]
+        return profiles
+
+    @property
+    def coefficients(self) -> list[str]:
+        return ["v_sys", *(name for names in self.profiles.values() for name in names)]
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        return vars(self) | {"curve": list(CURVES).index(self.curve)}
+
+    def design(self, values: Mapping[str, float], x: ArrayLike, y: ArrayLike) -> Floats:
+        """The derivatives [point, coefficient] of the velocity at x east and y north."""
+        east, north = (np.array(axis, float).ravel() for axis in np.broadcast_arrays(x, y))
+        return _kernel.design(self.layout, _pack(GEOMETRY, values, 1)[0], east, north)
+
+    def velocities(self, values: Mapping[str, float], x: ArrayLike, y: ArrayLike) -> Floats:
+        return self.design(values, x, y) @ np.array([values[name] for name in self.coefficients])
+
+    def curves(self, values: Mapping[str, float], radii: Floats) -> dict[str, Floats]:
+        """Each profile in the plane of the disc, in km/s."""
+        # On the major axis of a disc with its bar along it, the columns are the bare bases.
+        aligned = {name: values[name] for name in ("incl", "r_turn") if name in values}
+        basis = self.design(aligned, 0.0, radii) / np.sin(np.radians(values["incl"]))
+        disc = basis[:, 1 : 1 + self.terms]
+        bar = -basis[:, 1 + self.terms * (1 + self.expansion) :][:, : self.bar_terms]
+        return {
+            profile: (bar if profile.startswith("v_2") else disc) @ [values[n] for n in names]
+            for profile, names in self.profiles.items()
+        }
+
+
+class Sample:
+    """Velocities, each with the group of points that it is conditioned on.
+
+    In `groups`, -1 stands for a missing neighbour.
+    """
+
+    def __init__(self, columns: Sequence[Floats], groups: Groups) -> None:
+        """`columns` are x, y, v and dv."""
+        self.count = len(columns[0])
+        self._grouped = len(groups)
+        placeholders = np.tile([FAR_AWAY, 0.0, 0.0, 1.0], (_kernel.BLOCK, 1))
+        self._points = np.vstack([np.column_stack(columns), placeholders])
+        padded = np.pad(groups, ((0, -len(groups) % _kernel.BLOCK), (0, 0)), constant_values=-1)
+        self._groups = np.where(padded < 0, self.count, padded).astype(np.int32, order="C")
+
+    def weights(self, values: Mapping[str, float]) -> Floats:
+        """[group, member]: they turn residuals into the last member's standardised surprise."""
+        noise = _pack(NOISE, values, 1)[0]
+        return _kernel.group_weights(self._points, self._groups, noise)[: self._grouped]
+
+    def marginalise(
+        self, flow: Flow, values: Mapping[str, Any], means: Floats, sd: Floats, seeds: Seeds
+    ) -> tuple[Floats, Floats]:
+        """ln likelihood [row], with the coefficients integrated out, and a draw of them.
+
+        Their priors are normal, with `means` [row, coefficient] and `sd` [coefficient], which may
+        be zero. `values` holds a number or a column for each of the other parameters.
+        """
+        geometry, noise = (_pack(fields, values, len(seeds)) for fields in (GEOMETRY, NOISE))
+        seeds = np.ascontiguousarray(seeds, np.uint64)
+        return _kernel.marginalise(
+            flow.layout, self.count, self._points, self._groups, geometry, noise, means, sd, seeds
+        )
