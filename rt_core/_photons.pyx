@@ -13,7 +13,7 @@ include "_photons_dust.pxi"
 
 BLOCK = LANES
 STREAM_WORDS = 4 * LANES
-SHIFT_WORDS = DIMENSIONS
+KEY_WORDS = DIMENSIONS
 
 cdef enum:
     DIRECT_VIEWS = 1  # peel-offs at each emission
@@ -36,7 +36,7 @@ cdef struct Source:
     float height  # a disc's scale height, or a spheroid's flattening
     bint spheroid
     bint sech2
-    uint32_t shift[DIMENSIONS]
+    uint32_t key[DIMENSIONS]  # scrambles its Sobol points
 
 cdef struct Scene:
     const Dust* dust
@@ -126,7 +126,7 @@ cdef void emit(
     cdef Angle azimuth
     cdef int lane, axis
     for axis in range(DIMENSIONS):
-        draw_evenly(axis, first, source.shift[axis], u[axis])
+        draw_evenly(axis, first, source.key[axis], u[axis])
     draw_radii(source, u[RADIUS], &places)
     if source.spheroid:
         draw_latitudes(source, u[HEIGHT], &places)

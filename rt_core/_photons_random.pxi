@@ -9,7 +9,7 @@ cdef enum:
 cdef struct Stream:  # one xoshiro128+ generator (Blackman & Vigna) a lane
     uint32_t state[4][LANES]
 
-cdef struct Sobol:
+cdef struct Sobol:  # with the bits in reverse order, the least significant worth one half
     uint32_t direction[DIMENSIONS][INDEX_BITS]
     uint32_t first_points[DIMENSIONS][LANES]
 
@@ -35,6 +35,23 @@ cdef void draw(Stream* stream, float* uniform) noexcept nogil:
         stream.state[3][lane] = (d << 11) | (d >> 21)
 
 
+cdef inline uint32_t reverse_bits(uint32_t x) noexcept nogil:
+    x = (x & 0x55555555U) << 1 | x >> 1 & 0x55555555U
+    x = (x & 0x33333333U) << 2 | x >> 2 & 0x33333333U
+    x = (x & 0x0F0F0F0FU) << 4 | x >> 4 & 0x0F0F0F0FU
+    x = (x & 0x00FF00FFU) << 8 | x >> 8 & 0x00FF00FFU
+    return x << 16 | x >> 16
+
+
+cdef inline uint32_t scramble(uint32_t x, uint32_t key) noexcept nogil:
+    """Flip each bit by a hash of the bits below it: Owen's scrambling, after Laine and Karras."""
+    x += key
+    x ^= x * 0x6C50B47CU
+    x ^= x * 0xB82F1E52U
+    x ^= x * 0xC7AFE638U
+    return x ^ x * 0x8D22F6E6U
+
+
 cdef uint32_t sobol_coordinate(const uint32_t* direction, uint64_t number) noexcept nogil:
     cdef uint32_t coordinate = 0
     cdef int bit
@@ -56,7 +73,7 @@ cdef Sobol sobol_tables():
                 value ^= (polynomial >> (degree - lag) & 1) * m[len(m) - lag] << lag
             m.append(value)
         for bit in range(INDEX_BITS):
-            sobol.direction[axis][bit] = m[bit] << 31 >> bit
+            sobol.direction[axis][bit] = reverse_bits(m[bit] << 31 >> bit)
         for lane in range(LANES):
             sobol.first_points[axis][lane] = sobol_coordinate(sobol.direction[axis], lane)
     return sobol
@@ -65,13 +82,14 @@ cdef Sobol sobol_tables():
 cdef Sobol SOBOL = sobol_tables()
 
 
-cdef void draw_evenly(int axis, uint64_t first, uint32_t shift, float* uniform) noexcept nogil:
+cdef void draw_evenly(int axis, uint64_t first, uint32_t key, float* uniform) noexcept nogil:
     """One coordinate of Sobol's points from `first`, which must be a multiple of LANES.
 
-    With a random `shift` each point is uniform, yet the set fills the cube more evenly than
+    With a random `key` each point is uniform, yet the set fills the cube more evenly than
     independent points do.
     """
-    cdef uint32_t offset = shift ^ sobol_coordinate(SOBOL.direction[axis], first)
+    cdef uint32_t offset = sobol_coordinate(SOBOL.direction[axis], first)
+    cdef const uint32_t* first_points = SOBOL.first_points[axis]
     cdef int lane
     for lane in range(LANES):
-        uniform[lane] = fraction(offset ^ SOBOL.first_points[axis][lane])
+        uniform[lane] = fraction(reverse_bits(scramble(offset ^ first_points[lane], key)))

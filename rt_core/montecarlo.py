@@ -5,7 +5,7 @@ they do not depend on how the batches are shared out.
 """
 
 import math
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,28 @@ from numpy.typing import NDArray
 from .dispatch import load_kernel
 from .galaxy import DustDisc, Galaxy, SersicBulge, StellarDisc
 
-_kernel = load_kernel("rt_core._photons")
+
+class _Kernel(Protocol):
+    BLOCK: int
+    KEY_WORDS: int
+    STREAM_WORDS: int
+
+    def trace(
+        self,
+        source: dict[str, Any],
+        dust: NDArray[np.void],
+        albedo: float,
+        g: float,
+        sine: float,
+        cosine: float,
+        first: int,
+        stop: int,
+        state: NDArray[np.uint32],
+        tally: NDArray[np.int64],
+    ) -> None: ...
+
+
+_kernel = cast(_Kernel, load_kernel("rt_core._photons"))
 
 BATCH = 16_384
 MAX_PHOTONS = 10**10
@@ -67,7 +88,7 @@ def tally(
         packets = math.ceil(light)
         source = _source(stars, pixel) | {
             "weight": COUNTS_PER_PACKET / 2 * light / packets,  # the mirror image adds the rest
-            "shift": _random_words(seed, (number,), _kernel.SHIFT_WORDS),
+            "key": _random_words(seed, (number,), _kernel.KEY_WORDS),
         }
         stride = _kernel.BLOCK * math.ceil(packets / total / _kernel.BLOCK)
         for batch in parts:
@@ -95,7 +116,7 @@ def _dust(disc: DustDisc, pixel: float) -> tuple[float, ...]:
     sech2 = disc.profile == "sech2"
     amplitude = disc.tau / (height if sech2 else 2 * height)
     deepest = 2 * amplitude * (min(length, radius) + height)
-    reach = math.log1p(deepest / NEGLIGIBLE_DEPTH)
+    reach = math.log(max(deepest, 1) / NEGLIGIBLE_DEPTH)  # in scale lengths or heights
     radius = min(radius, reach * length)
     top = reach * height
     return amplitude * pixel, pixel / length, pixel / height, radius / pixel, top / pixel, sech2
