@@ -1,6 +1,6 @@
 """An image made ready for fitting: plain arrays, with units converted."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -31,6 +31,9 @@ class Observation:
     def pixel_scale(self) -> float:
         """Arcsec per pixel."""
         return float(abs(np.linalg.det(self.sky_to_pixels)) ** -0.5)
+
+    def without(self, pixels: Bools) -> Self:
+        return replace(self, good=self.good & ~pixels)
 
     def to_arrays(self) -> Arrays:
         return {name: np.asarray(value) for name, value in vars(self).items() if value is not None}

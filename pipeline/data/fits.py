@@ -1,0 +1,137 @@
+"""FITS files as they come: extensions, compression, spare axes and untidy headers."""
+
+import re
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+from astropy.utils.exceptions import AstropyWarning
+
+from ..arrays import Floats
+from ..errors import InputError
+from .files import require_file
+
+SENTINEL = 1e29  # pipelines mark missing pixels with values such as -1.1e30
+Window = tuple[slice, slice]  # rows, columns
+
+
+def split_extension(path: Path) -> tuple[Path, int | str | None]:
+    """'image.fits[SCI]' or 'image.fits[1]' as the file and its extension."""
+    match = re.fullmatch(r"(.+)\[([^\[\]]+)\]", path.name)
+    if match is None or path.exists():
+        return path, None
+    return path.with_name(match[1]), int(match[2]) if match[2].isdecimal() else match[2]
+
+
+def is_fits(path: Path) -> bool:
+    return bool(re.search(r"\.(fits?|fts|fz)(\.\w+)?$", split_extension(path)[0].name.lower()))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn astropy's complaints about a damaged file into one InputError."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, EOFError, KeyError, TypeError, ValueError, zlib.error) as error:
+        cause = str(error).split(". ")[0].split(", ")[0]
+        raise InputError(f"{path} is damaged or not FITS ({cause}); get a fresh copy") from None
+
+
+@contextmanager
+def open_fits(path: Path) -> Iterator[Any]:
+    """The file's HDUList. Nothing is read until asked for; ask within `reading`."""
+    require_file(path)
+    with warnings.catch_warnings(), ExitStack() as stack:
+        warnings.simplefilter("ignore", AstropyWarning)
+        warnings.filterwarnings("error", "File may have been truncated")
+        try:
+            with reading(path):
+                hdus = stack.enter_context(fits.open(path, memmap=False))
+                hdus.verify("silentfix+ignore")
+        except AstropyWarning:
+            raise InputError(
+                f"{path} is damaged: it is truncated, shorter than its header says; "
+                "get a fresh copy"
+            ) from None
+        yield hdus
+
+
+@dataclass(frozen=True)
+class Plane:
+    """One image of an open FITS file."""
+
+    path: Path
+    hdu: Any
+    primary: Any  # the file's first header
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, columns = (side for side in self.hdu.shape if side > 1)
+        return rows, columns
+
+    @property
+    def whole(self) -> Window:
+        return slice(0, self.shape[0]), slice(0, self.shape[1])
+
+    def keyword(self, *names: str) -> Any:
+        """The first of these header values, without a comment that strayed inside its quotes."""
+        for name in names:
+            value = self.hdu.header.get(name, self.primary.get(name))
+            if isinstance(value, str):
+                value = re.split(r"\s+/\s+(?=\S+\s+\w)|\s{2,}/", value)[0].strip()
+            if value not in (None, ""):
+                return value
+        return None
+
+    def read(self, window: Window | None = None) -> Floats:
+        """Only these pixels are read. Missing ones are NaN."""
+        wanted = iter(window or self.whole)
+        index = tuple(next(wanted) if side > 1 else 0 for side in self.hdu.shape)
+        with reading(self.path), np.errstate(invalid="ignore"):
+            pixels = np.array(self.hdu.section[index], dtype=float)
+        pixels[~(abs(pixels) < SENTINEL)] = np.nan
+        return pixels
+
+    @cached_property
+    def wcs(self) -> Any:
+        """The celestial WCS of the two image axes, or None if there is no usable one."""
+        from astropy.wcs import WCS
+
+        header = self.hdu.header
+        axes = [n for n, side in enumerate(self.hdu.shape[::-1], 1) if side > 1]
+        if not any(re.match(r"CDELT[12]|(CD|PC)\d+_\d", key) for key in header):
+            return None
+        try:
+            wcs = WCS(header, naxis=axes)
+        except (ValueError, KeyError, MemoryError):  # wcslib's errors for a malformed header
+            return None
+        return wcs if wcs.is_celestial else None
+
+
+@contextmanager
+def open_plane(path: Path) -> Iterator[Plane]:
+    """The extension named in brackets; else SCI; else the file's first image."""
+    file, extension = split_extension(path)
+    with open_fits(file) as hdus:
+        images = [hdu for hdu in hdus if hdu.is_image and sum(n > 1 for n in hdu.shape) >= 2]
+        if extension is None:
+            chosen = [hdu for hdu in images if hdu.name.upper() == "SCI"] or images
+        elif isinstance(extension, int):
+            chosen = [hdu for hdu in images if hdus.index(hdu) == extension]
+        else:
+            chosen = [hdu for hdu in images if hdu.name.upper() == extension.upper()]
+        if not chosen:
+            listed = ", ".join(f"[{hdus.index(hdu)}] {hdu.name}" for hdu in images) or "none"
+            raise InputError(f"{path} is not an image; the file's images are: {listed}")
+        if sum(side > 1 for side in chosen[0].shape) > 2:
+            raise InputError(f"{path} is a cube of shape {chosen[0].shape}; save one plane of it")
+        yield Plane(path, chosen[0], hdus[0].header)

@@ -1,0 +1,125 @@
+"""Where the target lies on an image, and which pixels are cut out around it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from astropy.coordinates import SkyCoord
+from astropy.wcs import WCS, NoConvergence
+
+from ..arrays import Bools, Floats
+from ..errors import InputError
+from ..schema.dust import DustConfig
+from .fits import Plane, Window
+
+
+@dataclass(frozen=True)
+class Grid:
+    """An image's pixels. Pairs are (x, y), counted from 0."""
+
+    shape: tuple[int, int]
+    wcs: Any  # None if there is none
+    centre: Floats  # the target's position
+    sky_to_pixels: Floats  # (east, north) in arcsec to (x, y), at the target
+
+    @property
+    def pixel_scale(self) -> float:
+        return float(abs(np.linalg.det(self.sky_to_pixels)) ** -0.5)
+
+    def around(self, half_side: float) -> Window:
+        """The pixels within `half_side` pixels of the target along each axis."""
+        rows, columns = (
+            slice(int(max(np.ceil(c - half_side - 1e-3), 0)), int(min(c + half_side + 1.001, side)))
+            for c, side in zip(self.centre[::-1], self.shape, strict=True)
+        )
+        return rows, columns
+
+
+def window_shape(window: Window) -> tuple[int, int]:
+    return window[0].stop - window[0].start, window[1].stop - window[1].start
+
+
+def bounding_window(pixels: Bools) -> Window:
+    rows, columns = np.flatnonzero(pixels.any(axis=1)), np.flatnonzero(pixels.any(axis=0))
+    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
+
+
+def tangent_plane(position: Any, pixel_scale: float, centre: Floats) -> Any:
+    """A WCS with north up and east left, and `position` at the pixel `centre`."""
+    wcs = WCS(naxis=2)
+    wcs.wcs.ctype = ["RA---TAN", "DEC--TAN"]
+    wcs.wcs.crval = [position.icrs.ra.deg, position.icrs.dec.deg]
+    wcs.wcs.crpix = centre + 1
+    wcs.wcs.cdelt = [-pixel_scale / 3600, pixel_scale / 3600]
+    return wcs
+
+
+def locate(config: DustConfig, image: Plane | None) -> Grid:
+    """The grid of the image, or the one that a config with no image describes."""
+    data, target = config.data, config.target
+    shape = image.shape if image else data.shape
+    assert shape is not None
+    wcs = image.wcs if image else None
+    position = None if target.ra is None else SkyCoord(target.ra, target.dec, unit="deg")
+    if target.x is not None and target.y is not None:
+        centre = np.array([target.x, target.y]) - 1
+    elif image is None:
+        centre = (np.array(shape[::-1]) - 1) / 2
+    elif wcs is None:
+        raise InputError(
+            f"{image.path} has no usable WCS; give data.pixel_scale, and the galaxy's centre "
+            "in pixels as target.x and target.y"
+        )
+    elif position is None:
+        raise InputError("give the galaxy's position: target.ra and dec, or target.x and y")
+    else:
+        centre = _pixel_of(position, wcs)
+    if not np.all((centre >= -0.5) & (centre <= np.array(shape[::-1]) - 0.5)):
+        raise InputError(_outside(centre, shape, by_wcs=target.x is None))
+    if wcs is not None:
+        return _checked(Grid(shape, wcs, centre, _local_matrix(wcs, centre)), data.pixel_scale)
+    if data.pixel_scale is None:
+        raise InputError("the image has no usable WCS; give data.pixel_scale, such as '0.2 arcsec'")
+    if image is None and position is not None:
+        wcs = tangent_plane(position, data.pixel_scale, centre)
+    return Grid(shape, wcs, centre, np.diag([-1.0, 1.0]) / data.pixel_scale)
+
+
+def _pixel_of(position: Any, wcs: Any) -> Floats:
+    try:
+        return np.array(wcs.world_to_pixel(position), dtype=float)
+    except NoConvergence:  # distortion terms diverge far outside the image
+        return np.full(2, np.nan)
+
+
+def _outside(centre: Floats, shape: tuple[int, int], by_wcs: bool) -> str:
+    where = (
+        f"at pixel ({centre[0] + 1:.0f}, {centre[1] + 1:.0f}), "
+        if np.isfinite(centre).all()
+        else ""
+    )
+    fix = (
+        "check target.ra and target.dec. If they are right, the WCS is wrong (was the image "
+        "cropped without updating it?): give the centre in pixels as target.x and target.y"
+        if by_wcs
+        else "check target.x and target.y"
+    )
+    return f"the target lies {where}outside the image of {shape[1]} x {shape[0]} pixels; {fix}"
+
+
+def _local_matrix(wcs: Any, centre: Floats) -> Floats:
+    """Central differences, with north as in ICRS whatever the frame of the WCS."""
+    steps = centre + np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])
+    sky = wcs.pixel_to_world(*steps.T).icrs
+    distance, angle = sky[0].separation(sky[1:]).arcsec, sky[0].position_angle(sky[1:]).rad
+    east_north = distance * np.array([np.sin(angle), np.cos(angle)])
+    return np.linalg.inv((east_north[:, :2] - east_north[:, 2:]) / 2).astype(float)
+
+
+def _checked(grid: Grid, pixel_scale: float | None) -> Grid:
+    if pixel_scale is not None and not np.isclose(pixel_scale, grid.pixel_scale, rtol=0.01):
+        raise InputError(
+            f"data.pixel_scale = {pixel_scale:g} arcsec: the image's WCS gives "
+            f"{grid.pixel_scale:.4g}; remove the key, or correct the header"
+        )
+    return grid

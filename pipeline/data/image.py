@@ -1,0 +1,223 @@
+"""From a config's files to the Observation that is fitted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Bools, Floats
+from ..errors import InputError
+from ..schema.dust import DustConfig
+from .bands import BANDS, Band, band_name, calibrate, needed
+from .counts import matching_response, recover_response, to_counts
+from .fits import Plane, Window, open_plane
+from .geometry import bounding_window, locate, window_shape
+from .maps import MAX_PIXELS, read_map
+from .masks import read_mask
+from .measure import measure
+from .neighbours import Circle, circles_mask, find_neighbours
+from .observation import Observation
+from .psf import make_psf
+
+SMALL = 128**2  # an image of no more pixels is fitted whole
+MAX_FITTED = 2048**2
+FEWEST_FITTED = 50
+BOX = 2.5  # the cut-out's side, in diameters of the galaxy
+NARROWEST = 32.0  # the cut-out's least half-side in pixels, for the sake of the sky
+
+
+def read_observation(config: DustConfig, whole: bool = False) -> Observation:
+    """The cut-out that is fitted or, if `whole`, the input image's full grid.
+
+    With no `data.image` it is the empty frame that the config describes, for a mock to fill.
+    """
+    with open_frame(config) as frame:
+        if whole:
+            return frame.whole()
+        observation = frame.cut_out()
+    if config.data.neighbours == "mask" and config.data.image is not None:
+        return mask_neighbours(observation, find_neighbours(observation, config.target.d25))
+    return observation
+
+
+def mask_neighbours(observation: Observation, circles: list[Circle]) -> Observation:
+    if not circles:
+        return observation
+    masked = observation.without(circles_mask(circles, observation.data.shape))
+    note = f"Masked {len(circles)} neighbouring source{'s' * (len(circles) > 1)}."
+    return replace(masked, notes=f"{observation.notes}\n{note}".strip())
+
+
+@contextmanager
+def open_frame(config: DustConfig) -> Iterator["Frame"]:
+    path = config.data.image
+    with open_plane(path) if path else nullcontext() as image:
+        yield Frame(config, image)
+
+
+class Frame:
+    """An open image with its calibration, from which any window can be read."""
+
+    def __init__(self, config: DustConfig, image: Plane | None) -> None:
+        self.config, self.image = config, image
+        self.grid = locate(config, image)
+        self.band_name = band_name(config, image)
+        self.band = BANDS[self.band_name] if self.band_name else Band()
+        self.response = config.data.response
+        self.notes = []
+        if self.response is None and image is not None and not config.data.gaussian:
+            self.response = matching_response(image.path)
+            if self.response:
+                self.notes.append("The response is the -rrhr file beside the image.")
+        if self.band_name and not config.data.band:
+            self.notes.append(f"The band is {self.band_name}, from the header.")
+        if self.grid.wcs is None:
+            self.notes.append("With no WCS, north is taken to be +y and east -x.")
+
+    def cut_out(self) -> Observation:
+        size, d25, scale = self.config.data.size, self.config.target.d25, self.grid.pixel_scale
+        if isinstance(size, float):
+            return self._fitted(size / 2 / scale)
+        if size == "whole" or self.image is None or np.prod(self.grid.shape) <= SMALL:
+            return self._fitted(max(self.grid.shape))
+        return self._fitted(max(BOX * (d25 / 2 if d25 else self._radius()) / scale, NARROWEST))
+
+    def whole(self) -> Observation:
+        """Only the cut-out has to be fit for use; within it, the two agree."""
+        _limit(self.grid.shape, MAX_PIXELS, "crop the image")
+        part = self.cut_out()
+        window = self.grid.around(max(self.grid.shape))
+        data, response, sigma, good = self._pixels(window)
+        if sigma is None and response is None:
+            response = recover_response(data, good)
+            if response is None:
+                response = np.full(data.shape, np.median(part.response[part.good]))
+        response = np.ones(data.shape) if response is None else response
+        (left, bottom), (rows, columns) = part.origin.astype(int), part.data.shape
+        inner = np.s_[bottom : bottom + rows, left : left + columns]
+        if not np.allclose(data[inner][part.good], part.data[part.good], atol=0.05):
+            data = np.rint(data * response)  # a rate image
+        data[inner], response[inner] = part.data, part.response
+        return self._observation(window, data, response, sigma, good, part.notes)
+
+    def _radius(self) -> float:
+        """The galaxy's radius in arcsec, from ever larger windows until one holds it with room."""
+        half_side = 3 * NARROWEST
+        while True:
+            found = measure(self._fitted(half_side))
+            roomy = found.detected and 2 * found.radius < half_side * self.grid.pixel_scale
+            if roomy or half_side > min(max(self.grid.shape), 700):
+                break
+            half_side *= 2
+        if not found.detected:
+            raise InputError(
+                "no galaxy shows at the target's position; check the position, "
+                "or give target.d25 to fit it anyway"
+            )
+        return found.radius
+
+    def _fitted(self, half_side: float) -> Observation:
+        window = self.grid.around(half_side)
+        _limit(window_shape(window), MAX_FITTED, "set a smaller data.size, or bin the image")
+        data, response, sigma, good = self._pixels(window)
+        self._require_data(good)
+        notes = list(self.notes)
+        if sigma is not None:
+            response = np.ones(data.shape) if response is None else response
+        elif self.image is not None and not self.config.data.noise_free:
+            recovered = response is None
+            data, response = to_counts(data, response, good, self.image.path.name)
+            if recovered:
+                seconds = np.median(response[good & (response > 0)])
+                notes.append(
+                    f"Counts recovered from one-photon pixels: the response is {seconds:.4g} s."
+                )
+        elif response is None or np.any(data[good] < 0):
+            raise InputError(
+                "expected counts need data.response, in seconds, and no negative pixel; "
+                "or give data.sigma for a Gaussian likelihood"
+            )
+        response[np.isnan(data)] = 0
+        trim = bounding_window(response > 0)
+        rows, columns = (
+            slice(outer.start + inner.start, outer.start + inner.stop)
+            for outer, inner in zip(window, trim, strict=True)
+        )
+        sigma = None if sigma is None else sigma[trim]
+        return self._observation(
+            (rows, columns), data[trim], response[trim], sigma, good[trim], "\n".join(notes)
+        )
+
+    def _pixels(self, window: Window) -> tuple[Floats, Floats | None, Floats | None, Bools]:
+        """Image (NaN where there is no data), response, sigma and good pixels, as in the files."""
+        data = self.image.read(window) if self.image else np.zeros(window_shape(window))
+        response = None
+        if self.response is not None:
+            response = read_map("data.response", self.response, self.grid, window)
+            response = np.where(response > 0, response, 0.0)
+            data[response == 0] = np.nan
+        sigma = self._sigma(window)
+        if sigma is not None:
+            data[np.isnan(sigma)] = np.nan
+        good = np.isfinite(data)
+        for path in self.config.data.mask:
+            good &= ~read_mask(path, self.image, self.grid, window)
+        return data, response, sigma, good
+
+    def _sigma(self, window: Window) -> Floats | None:
+        for key, power in (("sigma", 1.0), ("variance", 0.5), ("weight", -0.5)):
+            if (source := getattr(self.config.data, key)) is not None:
+                if source == self.config.data.image:
+                    raise InputError(
+                        f"data.{key} is the image itself; name its extension, as in {source.name}[ERR]"
+                    )
+                values = read_map(f"data.{key}", source, self.grid, window)
+                return np.asarray(np.where(values > 0, values, np.nan) ** power)
+        return None
+
+    def _require_data(self, good: Bools) -> None:
+        if good.sum() < FEWEST_FITTED:
+            raise InputError(
+                f"only {good.sum()} pixels around the target have data and are not masked; check "
+                "the position, data.size, the response or noise map, and the mask (non-zero is bad)"
+            )
+
+    def _observation(
+        self,
+        window: Window,
+        data: Floats,
+        response: Floats,
+        sigma: Floats | None,
+        good: Bools,
+        notes: str,
+    ) -> Observation:
+        config, grid = self.config, self.grid
+        origin = np.array([window[1].start, window[0].start], dtype=float)
+        unit_flux, rate_unit = calibrate(config, self.band, self.image, grid.pixel_scale)
+        return Observation(
+            data=np.nan_to_num(data),
+            response=np.where(np.isnan(data), 0.0, response),
+            sigma=None if sigma is None else np.nan_to_num(sigma, nan=1.0),
+            good=good & (response > 0),
+            psf=make_psf(config.data, self.band, grid.pixel_scale, data.shape),
+            centre=grid.centre - origin,
+            origin=origin,
+            sky_to_pixels=grid.sky_to_pixels,
+            unit_flux=unit_flux,
+            rate_unit=rate_unit,
+            albedo=needed("dust.albedo", config.dust.albedo, self.band.albedo),
+            g=needed("dust.g", config.dust.g, self.band.g),
+            wcs=_header_text(grid.wcs, window),
+            notes=notes,
+        )
+
+
+def _header_text(wcs: Any, window: Window) -> str:
+    return "" if wcs is None else str(wcs[window].to_header_string(relax=True))
+
+
+def _limit(shape: tuple[int, int], most: int, fix: str) -> None:
+    if shape[0] * shape[1] > most:
+        raise InputError(f"{shape[1]} x {shape[0]} pixels are past the limit of {most:,}; {fix}")

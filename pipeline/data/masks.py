@@ -1,0 +1,138 @@
+"""Masks from FITS images and from DS9 region files."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.wcs.utils import pixel_to_pixel
+
+from ..arrays import Bools, Floats
+from ..errors import InputError
+from .files import read_text
+from .fits import Plane, Window, is_fits
+from .geometry import Grid, tangent_plane, window_shape
+from .maps import read_map
+
+MAX_BYTES = 2**20
+FRAMES = {"image", "physical", "icrs", "fk5", "j2000", "fk4", "b1950", "galactic", "ecliptic"}
+AREAS = {"circle", "ellipse", "box", "polygon", "annulus"}
+MARKS = {"text", "point", "line", "vector", "ruler", "compass", "projection", "segment", "global"}
+
+
+def read_mask(path: Path, image: Plane | None, grid: Grid, window: Window) -> Bools:
+    """True where a pixel of the window is to be left out."""
+    if is_fits(path):
+        return np.asarray(read_map("data.mask", path, grid, window) != 0)
+    shapes = list(_parse(path))
+    frames = {frame for frame, _, _ in shapes}
+    whole = np.meshgrid(np.linspace(-1, grid.shape[1], 9), np.linspace(-1, grid.shape[0], 9))
+    outlines = {frame: _in_frame(path, frame, image, grid, *whole) for frame in frames}
+    pixels = {f: _in_frame(path, f, image, grid, *np.mgrid[window][::-1]) for f in frames}
+    covered = {sign: np.zeros(window_shape(window), dtype=bool) for sign in (True, False)}
+    on_image = False
+    for frame, included, region in shapes:
+        if frame == "sky":
+            region = _projected(region, grid)
+        if region is not None and _overlaps(region, *outlines[frame]):
+            on_image = True
+            covered[included] |= _inside(region, *pixels[frame])
+    if shapes and not on_image:
+        raise InputError(
+            f"data.mask: all the regions of {path} lie outside the image; "
+            "they were drawn for another image, or in another frame"
+        )
+    if not any(included for _, included, _ in shapes):  # a list of what to exclude, as in CIAO
+        return covered[False]
+    return covered[True] & ~covered[False]
+
+
+def _parse(path: Path) -> Iterator[tuple[str, bool, Any]]:
+    """Each area's kind of frame, whether it is included, and its region.
+
+    The `regions` package skips, with only a warning, what it cannot read, and that includes
+    physical coordinates, DS9's default. So it is handed one shape at a time.
+    """
+    frame = "physical"
+    for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), 1):
+        bare = re.split(r"[#{]|\|\|", line)[0].lower()  # properties do not change an area
+        for statement in filter(None, map(str.strip, bare.split(";"))):
+            word = re.split(r"[\s(]", statement.lstrip("+- "))[0]
+            if word in FRAMES:
+                frame = word
+            elif word not in MARKS and not statement.endswith("point", 0, statement.find("(")):
+                included = statement[0] != "-" and not re.search(r"include\s*=\s*0", line)
+                for region in _regions(statement.lstrip("+- "), frame, f"{path}, line {number}"):
+                    yield frame if frame in ("image", "physical") else "sky", included, region
+
+
+def _regions(shape: str, frame: str, place: str) -> list[Any]:
+    from regions import Regions
+
+    if re.split(r"[\s(]", shape)[0] not in AREAS:
+        raise InputError(
+            f"data.mask: {place}: '{shape:.60}' is none of the shapes {', '.join(sorted(AREAS))} "
+            f"or the frames {', '.join(sorted(FRAMES))}"
+        )
+    if frame == "physical" and re.search(r"[:'\"]|\dd", shape):  # CIAO's sky regions name no frame
+        raise InputError(f"data.mask: {place} is in sky coordinates; put a line 'fk5' above it")
+    if re.fullmatch(r"(box|ellipse)\s*\(([^,]+,){3}[^,]+\)", shape):
+        shape = shape[:-1] + ",0)"  # the angle is optional
+    try:
+        with warnings.catch_warnings(action="error"):
+            found = list(
+                Regions.parse(f"{frame.replace('physical', 'image')}\n{shape}", format="ds9")
+            )
+    except (ValueError, TypeError, IndexError, KeyError, Warning):
+        found = []
+    if not found:
+        raise InputError(
+            f"data.mask: {place}: '{shape:.80}' is not a valid region in the {frame} frame"
+        )
+    return found
+
+
+def _upright(grid: Grid) -> Any:
+    """The view in which DS9 defines a sky region's angle, whatever the image's own handedness."""
+    return tangent_plane(grid.wcs.pixel_to_world(*grid.centre), grid.pixel_scale, np.zeros(2))
+
+
+def _projected(region: Any, grid: Grid) -> Any:
+    """A sky region in the upright view; None if it lies on the far side of the sky."""
+    position = region.vertices[0] if hasattr(region, "vertices") else region.center
+    if position.separation(grid.wcs.pixel_to_world(*grid.centre)).deg > 60:
+        return None
+    return region.to_pixel(_upright(grid))
+
+
+def _in_frame(
+    path: Path, frame: str, image: Plane | None, grid: Grid, x: Floats, y: Floats
+) -> tuple[Floats, Floats]:
+    """Image pixels in the coordinates, counted from 0, that a frame's regions are tested in."""
+    if frame == "sky":
+        if grid.wcs is None:
+            raise InputError(
+                f"data.mask: {path} is in sky coordinates and the image has no WCS; "
+                "save the regions in image coordinates"
+            )
+        x, y = pixel_to_pixel(grid.wcs, _upright(grid), x, y)
+    elif frame == "physical" and image is not None:  # image = LTM physical + LTV, counted from 1
+        x = (x + 1 - (image.keyword("LTV1") or 0)) / (image.keyword("LTM1_1") or 1) - 1
+        y = (y + 1 - (image.keyword("LTV2") or 0)) / (image.keyword("LTM2_2") or 1) - 1
+    return x, y
+
+
+def _overlaps(region: Any, x: Floats, y: Floats) -> bool:
+    left, right, bottom, top = region.bounding_box.extent
+    return bool(left < x.max() and right > x.min() and bottom < y.max() and top > y.min())
+
+
+def _inside(region: Any, x: Floats, y: Floats) -> Bools:
+    from regions import PixCoord
+
+    left, right, bottom, top = region.bounding_box.extent
+    inside = (x >= left) & (x <= right) & (y >= bottom) & (y <= top)
+    inside[inside] = region.contains(PixCoord(x[inside], y[inside]))
+    return inside

@@ -1,0 +1,227 @@
+"""A galaxy's rough size, shape and brightness, and the level of the sky around it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import ndimage
+from scipy.signal import fftconvolve
+
+from ..arrays import Bools, Floats
+from .observation import Observation
+from .psf import core_width
+
+CLEAR = 15.0  # smoothing stops once the galaxy's peak stands this many sigma above the sky
+DETECTED = 5.0
+EDGE = 2.5  # sigma; the faintest isophote that is traced
+ISOPHOTE = 0.1  # the galaxy's edge, as a share of the isophote that holds half of its light
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    """Rates are in the observation's `rate_unit`."""
+
+    radius: float  # arcsec along the major axis to where the light fades; about D25 / 2
+    pa: float  # degrees east of north, in [0, 180)
+    axis_ratio: float  # with the PSF's core taken out
+    dx: float  # the light's centre from the target's position, in pixels
+    dy: float
+    rate: float  # the whole galaxy's; positive
+    sky: float  # per pixel
+    sky_error: float  # positive; allows for gradients and for the galaxy's wings
+    detected: bool  # if not, the shape is a guess from the cut-out's size
+
+
+class Ellipse(NamedTuple):
+    """In pixels. The eigenvalues of `matrix` are the squares of the semi-axes."""
+
+    centre: Floats
+    matrix: Floats
+
+    @classmethod
+    def of(cls, weights: Floats | Bools) -> Self:
+        """The evenly filled ellipse with the same first and second moments."""
+        y, x = np.nonzero(weights)
+        share = weights[y, x].astype(float)
+        covariance = np.cov([x, y], aweights=share, ddof=0) + np.eye(2) / 12
+        return cls(np.average([x, y], axis=1, weights=share), 4 * covariance)
+
+    @property
+    def semi_axes(self) -> Floats:
+        """Minor, major."""
+        return np.asarray(np.sqrt(np.linalg.eigvalsh(self.matrix)))
+
+    def padded(self, margin: float) -> Self:
+        directions = np.linalg.eigh(self.matrix).eigenvectors
+        return type(self)(self.centre, directions * (self.semi_axes + margin) ** 2 @ directions.T)
+
+    def radii(self, shape: tuple[int, ...]) -> Floats:
+        """Each pixel's distance from the centre, in units of the ellipse."""
+        offsets = np.moveaxis(np.indices(shape)[::-1], 0, -1) - self.centre
+        return np.asarray(np.sqrt(np.sum(offsets @ np.linalg.inv(self.matrix) * offsets, axis=-1)))
+
+
+class Smoothed:
+    """The rate under a Gaussian, from the good pixels alone, and how significant it is."""
+
+    def __init__(self, observation: Observation, width: float) -> None:
+        self.width = width
+        self.resolution = float(np.hypot(width, core_width(observation.psf)))
+        good, self.poisson = observation.good, observation.sigma is None
+        exposure = _blur(observation.response * good, width)
+        self.covered = exposure > 1e-3 * exposure.max()
+        exposure[~self.covered] = np.inf
+        self.rate = _blur(observation.data * good, width) / exposure
+        variance = observation.response if observation.sigma is None else observation.sigma**2
+        # A Gaussian's square is a narrower Gaussian. For counts this is the variance per unit rate.
+        squares = _blur(np.where(good, variance, 0), width / 2**0.5) / (4 * np.pi * width**2)
+        self.variance = np.where(self.covered, np.maximum(squares, 1e-300) / exposure**2, np.inf)
+        self.sky = self._sky(observation)
+
+    def significance(self, background: float, at: Any = ..., rate: Floats | None = None) -> Floats:
+        """How many sigma the smoothed rate, or another, stands above a background at some pixels.
+
+        For counts, Anscombe's square root keeps a lone photon from being a source.
+        """
+        rate, variance = self.rate[at] if rate is None else rate, self.variance[at]
+        if not self.poisson:
+            return np.asarray((rate - background) / np.sqrt(variance))
+        seen, expected = (np.sqrt(np.maximum(r, 0) / variance + 3 / 8) for r in (rate, background))
+        return np.asarray(2 * (seen - expected))
+
+    def _sky(self, observation: Observation) -> float:
+        """The mean rate away from all sources. A median would be 0 in a shallow image."""
+        blank = observation.good
+        for _ in range(8):
+            sky = observation.data[blank].sum() / observation.response[blank].sum()
+            sources = _blur(self.significance(sky) > 3.5, self.width) > 0.05
+            if (observation.good & ~sources).sum() > 0.05 * observation.good.sum():
+                blank = observation.good & ~sources
+        return float(sky)
+
+
+def _blur(image: Floats | Bools, width: float) -> Floats:
+    image = image.astype(float)
+    if width < 8:
+        return np.asarray(ndimage.gaussian_filter(image, width, mode="constant"))
+    kernel = np.exp(-0.5 * (np.arange(-int(4 * width), int(4 * width) + 1) / width) ** 2)
+    for axis in (0, 1):
+        image = fftconvolve(image, np.expand_dims(kernel / kernel.sum(), axis), "same")
+    return image
+
+
+class Outline(NamedTuple):
+    """The galaxy's pixels in a smoothed image."""
+
+    smoothed: Smoothed
+    pixels: Bools
+    peak: float  # in sigma
+
+
+def outline(observation: Observation) -> Outline | None:
+    """The source at the target, smoothed just enough to hold together; None if there is none."""
+    best = None
+    width = max(core_width(observation.psf), 1.0)
+    while width < max(observation.data.shape) / 8:
+        found = _trace(observation, Smoothed(observation, width))
+        if found and found.peak > (1.1 * best.peak if best else DETECTED):
+            best = found
+        if best and best.peak > CLEAR:
+            break
+        width *= 2**0.5
+    if best and (width := Ellipse.of(best.pixels).semi_axes[0] / 6) > best.smoothed.width:
+        return _trace(observation, Smoothed(observation, width)) or best  # joins arms and knots
+    return best
+
+
+def _trace(observation: Observation, smoothed: Smoothed) -> Outline | None:
+    significance = smoothed.significance(smoothed.sky)
+    excess = smoothed.rate - smoothed.sky
+    y, x = np.indices(excess.shape)
+    distance = np.hypot(x - observation.centre[0], y - observation.centre[1])
+    near = (distance < 3 * smoothed.resolution) & (significance > EDGE)
+    if not near.any():
+        return None
+    seed = np.argmax(
+        np.where(near, excess * np.exp(-((distance / smoothed.resolution) ** 2) / 4), 0)
+    )
+    # A dust lane or a mask must not cut the galaxy in two.
+    bridges = ~smoothed.covered | (distance < smoothed.resolution)
+    pixels = _connected((significance > EDGE) | bridges, seed) & (significance > EDGE)
+    levels = np.sort(excess[pixels])
+    half_light = levels[np.searchsorted(np.cumsum(levels), levels.sum() / 2)]
+    bright = pixels & (excess > ISOPHOTE * min(half_light, excess.flat[seed]))
+    pixels = _symmetric_part(_connected(bright | bridges, seed) & bright, distance)
+    return Outline(smoothed, pixels, float(significance[pixels].max()))
+
+
+def _connected(pixels: Bools, seed: np.intp) -> Bools:
+    labels = ndimage.label(pixels, np.ones((3, 3)))[0]
+    return np.asarray(labels == labels.flat[seed])
+
+
+def _symmetric_part(pixels: Bools, distance: Floats) -> Bools:
+    """What a half turn about the best centre near the target keeps: a star that touches is lost."""
+    overlap = np.rint(
+        fftconvolve(pixels.astype(float), pixels.astype(float))
+    )  # at twice the centre
+    reach = np.sqrt(pixels.sum() / np.pi) / 2 + distance[pixels].min() + 1
+    overlap[ndimage.zoom(distance, np.divide(overlap.shape, distance.shape), order=1) > reach] = 0
+    twice_centre = np.mean(np.nonzero(overlap >= 0.95 * overlap.max()), axis=1)
+    turned = ndimage.affine_transform(pixels.astype(float), [-1, -1], twice_centre, order=1)
+    kept = pixels & ndimage.binary_dilation(turned > 0.3)
+    return np.asarray(kept if kept.any() else pixels)
+
+
+def measure(observation: Observation) -> Measurement:
+    """Good enough to set wide priors and a cut-out. It is no fit."""
+    found = outline(observation)
+    if found is None:
+        radius = min(observation.data.shape) / 5
+        edge = light = Ellipse(observation.centre, radius**2 * np.eye(2))
+        blur = 0.0
+    else:
+        edge, blur = Ellipse.of(found.pixels), found.smoothed.resolution
+        light = Ellipse.of(found.pixels * (found.smoothed.rate - found.smoothed.sky))
+    pixels_to_sky = np.linalg.inv(observation.sky_to_pixels)
+    squares, directions = np.linalg.eigh(pixels_to_sky @ light.matrix @ pixels_to_sky.T)
+    blur_arcsec = blur * observation.pixel_scale
+    minor, major = np.sqrt(np.maximum(squares - 3 * blur_arcsec**2, squares / 16))
+    extent = np.sqrt(np.linalg.eigvalsh(pixels_to_sky @ edge.matrix @ pixels_to_sky.T)[1])
+    rate, sky, sky_error = _photometry(observation, edge, found)
+    dx, dy = light.centre - observation.centre
+    return Measurement(
+        radius=float(max(extent - blur_arcsec, extent / 2)),
+        pa=float(np.degrees(np.arctan2(*directions[:, 1])) % 180),
+        axis_ratio=float(minor / major),
+        dx=float(dx),
+        dy=float(dy),
+        rate=rate,
+        sky=sky,
+        sky_error=sky_error,
+        detected=found is not None,
+    )
+
+
+def _photometry(
+    observation: Observation, edge: Ellipse, found: Outline | None
+) -> tuple[float, float, float]:
+    """The galaxy's rate, the sky's, and the sky's error."""
+    good = observation.good
+    radii = edge.padded(edge.semi_axes[0] / 2).radii(good.shape)
+    outside = good & (radii >= min(1.0, np.quantile(radii[good], 0.8)))
+    far = outside & (radii >= np.median(radii[outside]))
+    sky, error = _mean_rate(observation, far)
+    error = float(np.hypot(error, _mean_rate(observation, outside)[0] - sky))
+    aperture = radii < 1
+    filled = found.smoothed.rate if found else np.full(good.shape, sky)
+    rates = np.where(good, observation.data / np.where(good, observation.response, 1), filled)
+    aperture &= good | (found.smoothed.covered if found else False)
+    least = error if found else error * np.sqrt(far.sum() * max(aperture.sum(), 1))
+    return float(max(np.sum(rates[aperture] - sky), least)), sky, error
+
+
+def _mean_rate(observation: Observation, pixels: Bools) -> tuple[float, float]:
+    total, exposure = observation.data[pixels].sum(), observation.response[pixels].sum()
+    variance = total + 1 if observation.sigma is None else np.sum(observation.sigma[pixels] ** 2)
+    return float(total / exposure), float(np.sqrt(variance) / exposure)

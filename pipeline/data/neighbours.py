@@ -1,0 +1,93 @@
+"""Find the other sources around a galaxy."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from ..arrays import Bools, Floats
+from .measure import DETECTED, Ellipse, Smoothed, outline
+from .observation import Observation
+from .psf import core_width
+
+WIDEST = 25.0  # a mask's radius, in units of the smoothed image's resolution
+
+
+class Circle(NamedTuple):
+    """In the cut-out's pixels."""
+
+    x: float
+    y: float
+    radius: float
+
+    def covers(self, shape: tuple[int, ...]) -> Bools:
+        y, x = np.ogrid[: shape[0], : shape[1]]
+        return np.asarray((x - self.x) ** 2 + (y - self.y) ** 2 < self.radius**2)
+
+
+def find_neighbours(observation: Observation, d25: float | None) -> list[Circle]:
+    """Peaks outside the galaxy that stand 5 sigma above their surroundings.
+
+    Within the galaxy's outline nothing is masked, since a star there cannot be told from a knot.
+    """
+    shape = observation.data.shape
+    galaxy = _galaxy(observation, d25).radii(shape) < 1
+    taken = galaxy | ~observation.good
+    circles = []
+    for coarseness in (1, 3):  # stars, then faint extended sources
+        smoothed = Smoothed(observation, coarseness * max(core_width(observation.psf), 1.0))
+        for y, x in _peaks(smoothed):
+            if not taken[y, x] and (circle := _enclose(smoothed, x, y, galaxy)):
+                circles.append(circle)
+                taken |= circle.covers(shape)
+        observation = observation.without(circles_mask(circles, shape))
+    return circles
+
+
+def circles_mask(circles: list[Circle], shape: tuple[int, ...]) -> Bools:
+    mask = np.zeros(shape, dtype=bool)
+    for circle in circles:
+        mask |= circle.covers(shape)
+    return mask
+
+
+def _galaxy(observation: Observation, d25: float | None) -> Ellipse:
+    """The measured outline, stretched to the catalogue's size if that is larger."""
+    catalogue = (d25 or 0) / 2 / observation.pixel_scale
+    margin = core_width(observation.psf)
+    found = outline(observation)
+    if found is None:
+        return Ellipse(observation.centre, max(catalogue, 5 * margin) ** 2 * np.eye(2))
+    ellipse = Ellipse.of(found.pixels)
+    stretch = max(catalogue / ellipse.semi_axes[1], 1.0)
+    return Ellipse(ellipse.centre, ellipse.matrix * stretch**2).padded(margin)
+
+
+def _peaks(smoothed: Smoothed) -> list[tuple[int, int]]:
+    """Local maxima well above the sky, brightest first."""
+    highest = smoothed.rate == ndimage.maximum_filter(smoothed.rate, 3)
+    rows, columns = np.nonzero(highest & (smoothed.significance(smoothed.sky) > DETECTED))
+    order = np.argsort(-smoothed.rate[rows, columns])
+    return list(zip(rows[order].tolist(), columns[order].tolist(), strict=True))
+
+
+def _enclose(smoothed: Smoothed, x: int, y: int, galaxy: Bools) -> Circle | None:
+    """The circle where a peak's light sinks into its surroundings; None if it is just a ripple."""
+    rings = _ring_medians(smoothed, x, y, galaxy)
+    least = min(int(np.ceil(2.5 * smoothed.resolution)), rings.size - 1)
+    if smoothed.significance(max(rings[least], smoothed.sky), (y, x)) < DETECTED:
+        return None
+    floor = max(rings[least:].min(), smoothed.sky)
+    faded = smoothed.significance(floor, (y, x), rings[least:]) < 1
+    return Circle(x, y, least + int(np.argmax(faded)) + 0.5)
+
+
+def _ring_medians(smoothed: Smoothed, x: int, y: int, galaxy: Bools) -> Floats:
+    reach = int(WIDEST * smoothed.resolution)
+    box = np.s_[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]
+    rows, columns = np.indices(galaxy.shape, sparse=True)
+    ring = np.rint(np.hypot(columns[:, box[1]] - x, rows[box[0]] - y)).astype(int)
+    usable = smoothed.covered[box] & (ring <= reach)
+    present = np.unique(ring[usable])
+    medians = ndimage.median(smoothed.rate[box][usable], ring[usable], present)
+    return np.asarray(np.interp(np.arange(present[-1] + 1), present, medians))

@@ -1,0 +1,126 @@
+"""The point-spread function on the image's pixels."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.special import erf
+
+from ..arrays import Floats
+from ..errors import InputError
+from ..schema.image import ImageData
+from .bands import Band, ExtendedPsf
+from .fits import Plane, open_plane
+
+FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
+MAX_SIDE = 4096
+CENTRED = 0.1  # a PSF this near a pixel's centre is not worth interpolating
+
+
+def make_psf(data: ImageData, band: Band, pixel_scale: float, shape: tuple[int, ...]) -> Floats:
+    """Odd-sided, centred, and reaching no further than across an image of this shape.
+
+    The whole PSF sums to 1, so light beyond the array is lost, as it is from the image.
+    """
+    reach = (shape[0] - 1, shape[1] - 1)
+    if isinstance(data.psf, Path):
+        return _crop(_from_file(data.psf, data.psf_scale, band, pixel_scale, reach), reach)
+    if data.psf is not None:
+        return _gaussian(data.psf / FWHM_PER_SIGMA / pixel_scale, reach)
+    if band.psf is not None:
+        return _extended(band.psf, pixel_scale, reach)
+    raise InputError(
+        "only the GALEX bands have a built-in PSF; give data.psf, a FITS image or a FWHM such as '0.8 arcsec'"
+    )
+
+
+def core_width(psf: Floats) -> float:
+    """The sigma, in pixels, of the Gaussian that has the same noise-equivalent area."""
+    return float(psf.sum() / np.sqrt(4 * np.pi * np.sum(psf**2)))
+
+
+def _offsets(half: float) -> Floats:
+    return np.arange(-int(half), int(half) + 1, dtype=float)
+
+
+def _crop(psf: Floats, reach: tuple[int, int]) -> Floats:
+    rows, columns = (max(side // 2 - most, 0) for side, most in zip(psf.shape, reach, strict=True))
+    return psf[rows : psf.shape[0] - rows, columns : psf.shape[1] - columns]
+
+
+def _gaussian(sigma: float, reach: tuple[int, int]) -> Floats:
+    """A Gaussian, integrated over each pixel."""
+    y, x = (_offsets(min(6 * sigma + 1, most)) for most in reach)
+    shares = [np.diff(erf(np.append(t - 0.5, t[-1] + 0.5) / sigma / 2**0.5)) / 2 for t in (y, x)]
+    return np.outer(*shares)
+
+
+def _extended(profile: ExtendedPsf, pixel_scale: float, reach: tuple[int, int]) -> Floats:
+    """The profile holds the native pixel already, so only a larger pixel's excess is added."""
+    native = _offsets(profile.extent / 2 / profile.pixel) * profile.pixel
+    total = profile(np.hypot(native, native[:, None])).sum() * profile.pixel**2
+    excess = np.sqrt(max(pixel_scale**2 - profile.pixel**2, 0))
+    nodes, weights = np.polynomial.legendre.leggauss(1 + int(2 * excess))
+    y, x = (
+        _offsets(min(profile.extent / 2 / pixel_scale + 1e-3, most)) * pixel_scale for most in reach
+    )
+    psf = np.zeros((y.size, x.size))
+    for i, j in np.ndindex(nodes.size, nodes.size):
+        radius = np.hypot(x + nodes[i] * excess / 2, y[:, None] + nodes[j] * excess / 2)
+        psf += profile(radius) * weights[i] * weights[j] / 4
+    psf *= pixel_scale**2 / total
+    return psf / max(float(psf.sum()), 1.0)
+
+
+def _from_file(
+    path: Path, scale: float | None, band: Band, pixel_scale: float, reach: tuple[int, int]
+) -> Floats:
+    with open_plane(path) as plane:
+        if max(plane.shape) > MAX_SIDE:
+            raise InputError(f"data.psf: {path} is wider than the limit of {MAX_SIDE} pixels")
+        psf = np.nan_to_num(plane.read())
+        scale = scale or _stated_scale(plane)
+    if scale is None and band.psf and not np.isclose(pixel_scale, band.psf.pixel, rtol=0.01):
+        raise InputError(
+            f"data.psf: {path} states no pixel scale, and the image's is not GALEX's own; "
+            "give data.psf_scale"
+        )
+    if not psf.sum() > 0:
+        raise InputError(f"data.psf: the pixels of {path} do not sum to a positive number")
+    step = pixel_scale / (scale or pixel_scale)
+    psf = psf / psf.sum()  # negative pixels are noise: clipping them would add a false wing
+    for axis, centre in enumerate(_centre(psf)):
+        psf = _rebin(psf, axis, centre, step, reach[axis])
+    return psf
+
+
+def _stated_scale(plane: Plane) -> float | None:
+    """Arcsec per pixel, from the keywords that PSF files commonly use."""
+    arcsec = plane.keyword("PIXSCALE", "PIXELSCL", "PIXSCL", "SECPIX")
+    if isinstance(arcsec, int | float) and arcsec > 0:
+        return float(arcsec)
+    if plane.wcs is not None:
+        return float(3600 * np.sqrt(abs(np.linalg.det(plane.wcs.pixel_scale_matrix))))
+    degrees = plane.keyword("CD1_1", "CDELT1")
+    return 3600 * abs(degrees) if isinstance(degrees, float) and 0 < abs(degrees) < 0.01 else None
+
+
+def _centre(psf: Floats) -> list[float]:
+    """The core's centroid as (row, column), under a window that ignores wings and noise."""
+    grid = np.indices(psf.shape)
+    centre = np.array(np.unravel_index(psf.argmax(), psf.shape), dtype=float)
+    width = max(np.sqrt(np.sum(psf > psf.max() / 2) / np.pi), 1.0)
+    for _ in range(20):
+        weight = psf * np.exp(-np.sum((grid - centre[:, None, None]) ** 2, axis=0) / width**2 / 2)
+        centre = np.sum(grid * weight, axis=(1, 2)) / weight.sum()
+    return [float(round(c) if abs(c - round(c)) < CENTRED else c) for c in centre]
+
+
+def _rebin(psf: Floats, axis: int, centre: float, step: float, reach: int) -> Floats:
+    """Share the light among pixels `step` wide, by a spline through its running sum."""
+    side = psf.shape[axis]
+    running = np.cumsum(np.insert(psf, 0, 0.0, axis), axis)
+    half = min(np.ceil(max(centre + 0.5, side - 0.5 - centre) / step - 0.501), reach)
+    edges = centre + step * (np.arange(-half, half + 2) - 0.5)
+    spline = CubicSpline(np.arange(side + 1) - 0.5, running, axis=axis)
+    return np.diff(spline(np.clip(edges, -0.5, side - 0.5)), axis=axis)
