@@ -1,7 +1,7 @@
 """What a model adds to the report.
 
 The module `report/<model name>.py`, if there is one, provides `examine(posterior) -> Findings`,
-and may provide `compare(summaries) -> list[Plate]` for the report on a sample of runs.
+and may provide `compare(sample) -> Findings` for the report on many runs.
 """
 
 from collections.abc import Callable, Sequence
@@ -39,25 +39,35 @@ class Plate:
     draw: Callable[[], "Figure"]
 
 
+@dataclass(frozen=True)
+class Table:
+    """Cells of plain text."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Findings:
     summary: Summary = field(default_factory=dict)  # further keys of summary.json
     verdicts: Sequence[Verdict] = ()
     warnings: Sequence[str] = ()
     plates: Sequence[Plate] = ()
+    tables: Sequence[Table] = ()
     files: dict[str, Callable[[Path], None]] = field(default_factory=dict)  # name -> writer
 
 
-def _hook(model: str, name: str) -> Callable[..., Any] | None:
+def _ask(model: str, name: str, subject: object) -> Findings:
     module = f"{__package__}.{model}"
-    return getattr(import_module(module), name, None) if find_spec(module) else None
+    hook = getattr(import_module(module), name, None) if find_spec(module) else None
+    return hook(subject) if hook else Findings()
 
 
 def examine(posterior: "Posterior") -> Findings:
-    hook = _hook(posterior.config.model, "examine")
-    return hook(posterior) if hook else Findings()
+    return _ask(posterior.config.model, "examine", posterior)
 
 
-def compare(model: str, summaries: Sequence[Summary]) -> list[Plate]:
-    hook = _hook(model, "compare")
-    return hook(summaries) if hook else []
+def compare(model: str, sample: Summary) -> Findings:
+    return _ask(model, "compare", sample)

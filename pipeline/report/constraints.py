@@ -1,0 +1,36 @@
+"""Whether the data or the prior set a parameter's interval."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from scipy.special import xlogy
+
+from ..arrays import Floats
+from ..protocol import Prior
+
+BINS = 10
+# A Gaussian measurement that is only as sharp as its Gaussian prior brings 0.14 bit.
+FEWEST_BITS = 0.15
+# The share of samples within a tenth of the 68% interval's width of a bound. A Gaussian has this
+# much there once the bound cuts it 1.5 standard deviations from its peak.
+PRESSING_SHARE = 0.027
+
+
+def follows_prior(samples: Floats, prior_samples: Floats) -> bool:
+    """Whether the Kullback-Leibler divergence from the prior is slight."""
+    edges = np.quantile(prior_samples, np.arange(1, BINS) / BINS)
+    shares = np.bincount(np.searchsorted(edges, samples), minlength=BINS) / len(samples)
+    return bool(xlogy(shares, shares * BINS).sum() / math.log(2) < FEWEST_BITS)
+
+
+def pressed_bound(samples: Floats, prior: Prior) -> Literal["min", "max"] | None:
+    """The bound that cuts most into the posterior, if one does."""
+    bounds = np.array([prior.low, prior.high])
+    if prior.kind == "log":
+        samples, bounds = np.log(samples), np.log(bounds)
+    near = 0.1 * np.ptp(np.percentile(samples, [16, 84]))
+    at_min, at_max = (np.mean(abs(samples - bound) <= near) for bound in bounds)
+    if max(at_min, at_max) < PRESSING_SHARE:
+        return None
+    return "min" if at_min > at_max else "max"

@@ -1,0 +1,144 @@
+"""The corner plot.
+
+All its panels are unit squares in one Axes. With an Axes each, as in the `corner` package, 15
+parameters take longer than the rest of the report.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.path import Path
+
+from ..arrays import Floats
+from ..protocol import Parameter
+from .density import BINS, MASSES, TINTS, credible_regions, draw_regions, tint
+from .findings import Summary
+from .latex import errors
+from .notation import rounding, unit_text
+from .scale import Scale
+from .style import BLUE, RED, axis_label, literal, symbol
+
+PITCH = 1.07  # from one panel to the next
+SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
+LEFT, BOTTOM, RIGHT, TOP = 1.0, 0.95, 1.4, 0.35  # margins in inches
+FONT = 10
+
+
+def draw_corner(
+    name: str, parameters: Sequence[Parameter], samples: Floats, rows: Mapping[str, Summary]
+) -> Figure:
+    """`samples` is [parameter, sample], and `rows` the summary's `parameters`."""
+    count = len(parameters)
+    truths = [rows[parameter.name].get("truth") for parameter in parameters]
+    scales = [Scale.around(*each) for each in zip(parameters, samples, truths, strict=True)]
+    placed = [scale.place(column) for scale, column in zip(scales, samples, strict=True)]
+    axes = _canvas(count)
+    regions = [
+        [
+            Path(region.vertices + _origin(column, row, count), region.codes)
+            for region in credible_regions(placed[column], placed[row])
+        ]
+        for column, row in combinations(range(count), 2)
+    ]
+    draw_regions(axes, regions, BLUE)
+    for index, (parameter, scale) in enumerate(zip(parameters, scales, strict=True)):
+        origin = _origin(index, index, count)
+        _draw_marginal(axes, origin, placed[index], scale, rows[parameter.name])
+        title = _estimate(parameter, rows[parameter.name])
+        axes.text(origin[0], origin[1] + 1.09, title, size=FONT)
+    _draw_truths(axes, scales, truths)
+    _draw_frames(axes, parameters, scales)
+    _draw_legend(axes, name, any(truth is not None for truth in truths))
+    return axes.get_figure(root=True)
+
+
+def _origin(column: int, row: int, count: int) -> Floats:
+    return PITCH * np.array([column, count - 1 - row], float)
+
+
+def _canvas(count: int) -> Axes:
+    side = float(np.clip(0.72 * count, 2.8, None))
+    width, height = LEFT + side + RIGHT, BOTTOM + side + TOP
+    box = (LEFT / width, BOTTOM / height, side / width, side / height)
+    extent = (0, PITCH * (count - 1) + 1)
+    return Figure((width, height)).add_axes(box, xlim=extent, ylim=extent, frameon=False)
+
+
+def _draw_marginal(axes: Axes, origin: Floats, placed: Floats, scale: Scale, row: Summary) -> None:
+    counts, edges = np.histogram(placed, BINS, (0, 1))
+    heights = 0.92 * counts / counts.max()
+    outline = np.c_[np.repeat(edges, 2), np.r_[0, np.repeat(heights, 2), 0]]
+    face = [tint(BLUE, TINTS[0])]
+    axes.add_collection(
+        PolyCollection([origin + outline], facecolors=face, edgecolors=BLUE, linewidths=0.8)
+    )
+    places = scale.place([row["p16"], row["median"], row["p84"]])
+    marks = [origin + np.array([[place, 0], [place, 1]]) for place in places]
+    axes.add_collection(LineCollection(marks, colors="black", linewidths=0.5, linestyles="dashed"))
+
+
+def _estimate(parameter: Parameter, row: Summary) -> str:
+    rounded = rounding(row["p16"], row["median"], row["p84"])
+    value = f"${errors(row, rounded)}$"
+    times = "\N{MULTIPLICATION SIGN} " if rounded.exponent else ""
+    return f"{symbol(parameter)} = {value} {times}{unit_text(parameter.unit, rounded.exponent)}"
+
+
+def _draw_truths(axes: Axes, scales: Sequence[Scale], truths: Sequence[float | None]) -> None:
+    count, lines = len(scales), []
+    for index, (scale, truth) in enumerate(zip(scales, truths, strict=True)):
+        if truth is not None:
+            place = float(scale.place(truth))
+            upright = np.array([[place, 0], [place, 1]])
+            lines += [_origin(index, row, count) + upright for row in range(index, count)]
+            lines += [_origin(column, index, count) + upright[:, ::-1] for column in range(index)]
+    axes.add_collection(LineCollection(lines, colors=RED, linewidths=0.8))
+
+
+def _draw_frames(axes: Axes, parameters: Sequence[Parameter], scales: Sequence[Scale]) -> None:
+    count, lines = len(scales), []
+    inches = axes.get_xlim()[1] / (axes.bbox.width / axes.figure.dpi)
+    for index, (parameter, scale) in enumerate(zip(parameters, scales, strict=True)):
+        below = [_origin(index, row, count) for row in range(index, count)]
+        beside = [_origin(column, index, count) for column in range(index)]
+        lines += [origin + SQUARE for origin in below]
+        x, y = _origin(index, index, count)
+        for place, label in zip(*scale.ticks(), strict=True):
+            tick = np.array([[place, 0], [place, 0.04 * inches]])
+            lines += [origin + tick for origin in below]
+            lines += [origin + tick[:, ::-1] for origin in beside]
+            axes.text(x + place, -0.05 * inches, label, rotation=90, ha="center", va="top")
+            if index:
+                axes.text(-0.05 * inches, y + place, label, ha="right", va="center")
+        title = axis_label(parameter, scale.exponent, "\n")
+        size = FONT if len(title.partition("\n")[2]) <= 9 else FONT - 3
+        axes.text(x + 0.5, -0.5 * inches, title, size=size, ha="center", va="top")
+        if index:
+            axes.text(
+                -0.55 * inches,
+                y + 0.5,
+                title,
+                size=size,
+                rotation=90,
+                ha="right",
+                va="center",
+                multialignment="center",
+            )
+    axes.add_collection(LineCollection(lines, colors="black", linewidths=0.5, clip_on=False))
+
+
+def _draw_legend(axes: Axes, name: str, truths: bool) -> None:
+    handles = [
+        Patch(facecolor=tint(BLUE, strength), edgecolor=BLUE, label=f"{mass:.0%} of the posterior")
+        for mass, strength in zip(MASSES[::-1], TINTS[::-1], strict=True)
+    ]
+    marks = [Line2D([], [], color=RED, label="truth")] if truths else []
+    axes.figure.legend(
+        handles=[*handles, *marks], title=literal(name), fontsize=FONT, title_fontsize=FONT + 1
+    )

@@ -1,0 +1,103 @@
+"""The part of summary.json that every model has."""
+
+import hashlib
+from collections.abc import Iterable
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Floats
+from ..inference.convergence import diagnose, quantile_errors
+from ..store.run import Run
+from .constraints import pressed_bound
+from .findings import Summary
+from .notation import PERCENTILES
+from .posterior import Posterior
+
+
+def percentiles(samples: Floats) -> dict[str, float]:
+    values = np.percentile(samples, list(PERCENTILES.values())).tolist()
+    return dict(zip(PERCENTILES, values, strict=True))
+
+
+def fingerprint(arrays: Iterable[NDArray[Any]]) -> str:
+    """Equal for equal data. Single precision drops the digits in which machines differ."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        if array.dtype.kind in "biuf":
+            digest.update(array.astype("<f4").tobytes())
+    return digest.hexdigest()
+
+
+def summarise(posterior: Posterior) -> Summary:
+    run = posterior.run
+    return {
+        "name": posterior.config.name,
+        "model": posterior.config.model,
+        "version": version("dustlane"),
+        "converged": posterior.converged,
+        "steps": run.steps,
+        "burn_in": run.burn_in,
+        "walkers": posterior.chain.shape[2] if run.steps else None,
+        "likelihood_calls": run.likelihood_calls,
+        "cpu_seconds": run.cpu_seconds,
+        "verdicts": [],
+        "warnings": [],
+        "parameters": _parameters(posterior) if run.steps else {},
+        "best_fit": _best_fit(posterior) if run.steps else None,
+        "resolution": run.recall("resolution"),
+        "evidence": run.recall("evidence") if posterior.converged else None,
+        "modes": _events(run, "modes"),
+        "optimiser": _optimiser(run),
+        "cuts": run.cuts,
+        "stalls": _events(run, "stall"),
+        "data_fingerprint": fingerprint(posterior.data[name] for name in sorted(posterior.data)),
+    }
+
+
+def _parameters(posterior: Posterior) -> dict[str, Summary]:
+    probabilities = [level / 100 for level in PERCENTILES.values()]
+    truth = posterior.config.truth
+    rows = {}
+    for parameter, samples, thinned in zip(
+        posterior.parameters, posterior.kept, posterior.thinned, strict=True
+    ):
+        name = parameter.name
+        free = name in posterior.follows_prior
+        rows[name] = {
+            **percentiles(samples),
+            "unit": parameter.unit,
+            "label": parameter.label,
+            **diagnose(samples)._asdict(),
+            "mc_error": dict(
+                zip(PERCENTILES, quantile_errors(samples, probabilities), strict=True)
+            ),
+            "follows_prior": free,
+            "at_bound": None if free else pressed_bound(thinned.ravel(), parameter.prior),
+            **({"truth": truth[name]} if name in truth else {}),
+        }
+    return rows
+
+
+def _best_fit(posterior: Posterior) -> Summary:
+    return {"log_likelihood": posterior.log_likelihood.max(), "values": posterior.best}
+
+
+def _events(run: Run, name: str) -> list[Summary]:
+    return [{"step": step, **record} for step, record in run.history(name)]
+
+
+def _optimiser(run: Run) -> Summary | None:
+    """The repeated fits, if they were asked for; else the one search that started the walkers."""
+    record = run.recall("repeats") or run.recall("optimum")
+    if record is None:
+        return None
+    optima = np.atleast_2d(record["values"])
+    scatter = dict(zip(run.names, optima.std(0, ddof=1), strict=True)) if len(optima) > 1 else None
+    return {
+        "log_likelihood": np.atleast_1d(record["log_likelihood"]),
+        "values": dict(zip(run.names, optima.T, strict=True)),
+        "scatter": scatter,
+    }

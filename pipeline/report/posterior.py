@@ -1,0 +1,89 @@
+"""A run's samples, with the model that they belong to."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from .. import models
+from ..arrays import Floats
+from ..inference import priors
+from ..inference.convergence import FEWEST_STEPS
+from ..inference.resolution import at_resolution
+from ..store.run import Run
+from .constraints import follows_prior
+
+BLOCK = 64  # steps read at a time
+THINNED_SAMPLES = 150_000
+PRIOR_DRAWS = 10_000
+
+
+class Posterior:
+    """Chains here are [parameter, step, walker]."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.config, self.data = run, run.config, run.data
+        coarsest = models.kind(self.config.model).build(self.config, self.data)
+        self.model = at_resolution(coarsest, run.recall("resolution"))
+        known = {each.name: each for each in (*self.model.sampled, *self.model.integrated)}
+        self.names = run.names
+        self.parameters = tuple(known[name] for name in self.names)
+        # Until there are steps to keep, the chain's second half stands in for them.
+        self.start = run.burn_in if run.steps - run.burn_in >= FEWEST_STEPS else run.steps // 2
+
+    @cached_property
+    def converged(self) -> bool:
+        record = self.run.recall("converged")
+        return record is not None and int(record["steps"]) == self.run.steps
+
+    @cached_property
+    def chain(self) -> Floats:
+        walkers = self.run.read("values", 0, 1).shape[1]
+        chain = np.empty((len(self.names), self.run.steps, walkers))
+        for first in range(0, self.run.steps, BLOCK):
+            block = self.run.read("values", first, first + BLOCK)
+            chain[:, first : first + BLOCK] = block.transpose(2, 0, 1)
+        return chain
+
+    @property
+    def kept(self) -> Floats:
+        return self.chain[:, self.start :]
+
+    @cached_property
+    def thinned(self) -> Floats:
+        """Enough of the kept chain for any figure."""
+        return np.ascontiguousarray(self.kept[:, :: math.ceil(self.kept[0].size / THINNED_SAMPLES)])
+
+    def column(self, name: str) -> Floats:
+        return self.kept[self.names.index(name)].ravel()
+
+    def rng(self) -> np.random.Generator:
+        """The same numbers each time, so that a run always gives the same report."""
+        return np.random.default_rng(self.config.sampler.seed)
+
+    def draws(self, count: int) -> Floats:
+        """[draw, parameter]"""
+        _, steps, walkers = self.kept.shape
+        step, walker = np.divmod(self.rng().integers(steps * walkers, size=count), walkers)
+        return np.ascontiguousarray(self.kept[:, step, walker].T)
+
+    @cached_property
+    def log_likelihood(self) -> Floats:
+        """Of the kept samples, flat."""
+        return self.run.read("log_likelihood", self.start).ravel()
+
+    @cached_property
+    def best(self) -> dict[str, float]:
+        """The kept sample of highest likelihood."""
+        index = self.log_likelihood.argmax()
+        return {name: float(self.column(name)[index]) for name in self.names}
+
+    @cached_property
+    def follows_prior(self) -> list[str]:
+        """The parameters of which the data say less than the prior does."""
+        rng = self.rng()
+        # Joint constraints, such as R_d >= R_s, reshape the sampled parameters' own priors.
+        drawn = [*priors.draw(self.model, PRIOR_DRAWS, rng).T]
+        drawn += [priors.ppf(each.prior, rng.random(PRIOR_DRAWS)) for each in self.model.integrated]
+        columns = zip(self.names, self.thinned, drawn, strict=True)
+        return [name for name, samples, prior in columns if follows_prior(samples.ravel(), prior)]

@@ -1,0 +1,108 @@
+"""A posterior predictive check of an image's fit.
+
+Pixel by pixel, a shallow image is nearly all noise, and hardly any model fails. So residuals are
+also summed in groups of pixels, and each grouping gives two statistics: the excess variance, and
+the worst group. The largest of them all is set against the same in images drawn from the
+posterior, which makes the p-value hold at any count level, and pays for looking many times.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.special import xlogy
+
+from ..arrays import Floats
+
+REPLICATES = 400
+BATCH = 2_000_000  # pixels simulated at a time
+POOR_FIT = 0.01  # the p-value below which a fit is called poor
+
+Labels = NDArray[np.int64]  # each pixel's group; negative for none
+
+
+@dataclass(frozen=True)
+class Check:
+    """Discrepancies [draw, statistic], in standard deviations of the replicas' own."""
+
+    names: list[str]
+    observed: Floats
+    replicated: Floats
+
+    @property
+    def p_value(self) -> float:
+        return _tail(self.observed.max(1), self.replicated.max(1))
+
+    @property
+    def p_values(self) -> dict[str, float]:
+        """Each statistic's own, with no allowance for the others."""
+        pairs = zip(self.names, self.observed.T, self.replicated.T, strict=True)
+        return {name: _tail(observed, replicated) for name, observed, replicated in pairs}
+
+    @property
+    def worst(self) -> str:
+        return self.names[int(np.median(self.observed, 0).argmax())]
+
+
+def _tail(observed: Floats, replicated: Floats) -> float:
+    """Each draw meets every replica, as standardised statistics hardly depend on the draw."""
+    as_large = (replicated[:, None] >= observed).sum(0).mean()
+    return float((as_large + 1) / (len(replicated) + 1))
+
+
+def check(
+    data: Floats,
+    expected: NDArray[np.floating],
+    sigma: Floats | None,
+    groupings: Mapping[str, Labels],
+    rng: np.random.Generator,
+) -> Check:
+    """`expected` is [posterior draw, pixel]; the noise is Poisson unless `sigma` is given."""
+    sums = {name: _summing(labels) for name, labels in groupings.items() if (labels >= 0).any()}
+    draws = np.arange(REPLICATES) % len(expected)
+    observed, replicated = [], []
+    for batch in np.array_split(draws, min(REPLICATES, 1 + REPLICATES * len(data) // BATCH)):
+        model = np.ascontiguousarray(expected[batch].T, float)
+        noisy = rng.poisson(model) if sigma is None else rng.normal(model, sigma[:, None])
+        by_grouping = []
+        for matrix in sums.values():
+            variance = None if sigma is None else (matrix @ sigma**2)[:, None]
+            summed = matrix @ model
+            pair = (matrix @ data)[:, None], matrix @ noisy
+            by_grouping.append([_discrepancies(each, summed, variance) for each in pair])
+        observed.append(np.hstack([real for real, _ in by_grouping]))
+        replicated.append(np.hstack([replica for _, replica in by_grouping]))
+    real, replicas = np.vstack(observed), np.vstack(replicated)
+    centre, spread = replicas.mean(0), np.maximum(replicas.std(0), 1e-12)
+    names = [f"{kind} {name}" for name in sums for kind in ("scatter of", "worst of")]
+    return Check(names, (real - centre) / spread, (replicas - centre) / spread)
+
+
+def _summing(labels: Labels) -> csr_array:
+    """The matrix [group, pixel] that adds up each group."""
+    pixels = np.flatnonzero(labels >= 0)
+    _, groups = np.unique(labels[pixels], return_inverse=True)
+    return csr_array((np.ones(len(pixels)), (groups, pixels)), (groups.max() + 1, len(labels)))
+
+
+def _discrepancies(data: Floats, model: Floats, variance: Floats | None) -> Floats:
+    """[draw, 2]: the excess variance, and the largest deviate, of sums [group, draw]."""
+    squared = (data - model) ** 2
+    if variance is None:
+        # For Poisson counts (d - m)^2 - d has mean 0 and variance 2 m^2 however small m is.
+        # Adding 1 to Pearson's denominator keeps a lone photon from outweighing all else.
+        excess = ((squared - data) / (model + 1)).sum(0)
+        excess /= np.sqrt(2 * ((model / (model + 1)) ** 2).sum(0))
+    else:
+        excess = (squared / variance - 1).sum(0) / np.sqrt(2 * len(model))
+    return np.c_[excess, abs(deviates(data, model, variance)).max(0)]
+
+
+def deviates(data: Floats, model: Floats, variance: Floats | None) -> Floats:
+    """Residuals in standard deviations; for counts, the signed root of the deviance."""
+    if variance is not None:
+        return (data - model) / np.sqrt(variance)
+    deviance = 2 * (xlogy(data, data / np.maximum(model, 1e-300)) - (data - model))
+    return np.asarray(np.copysign(np.sqrt(np.maximum(deviance, 0)), data - model))

@@ -1,0 +1,82 @@
+"""A summary's numbers as tables, for the terminal and the page."""
+
+from .findings import Summary, Table
+from .notation import figures, rounding, unit_text
+
+
+def remark(row: Summary) -> str:
+    if row["follows_prior"]:
+        return "follows prior"
+    return f"at prior's {row['at_bound']}" if row["at_bound"] else ""
+
+
+def estimates(summary: Summary) -> Table:
+    rows = summary["parameters"]
+    truths = any("truth" in row for row in rows.values())
+    header = ["parameter", "median", "68% interval", "95% interval", "best fit", "unit"]
+    header += ["truth", "off by"] * truths + ["tau", "ESS", ""]
+    cells = []
+    for name, row in rows.items():
+        shown = rounding(row["p16"], row["median"], row["p84"])
+        line = [name, shown(row["median"]), f"{shown(row['p16'])} to {shown(row['p84'])}"]
+        line += [f"{shown(row['p2.5'])} to {shown(row['p97.5'])}"]
+        line += [shown(summary["best_fit"]["values"][name]), row["unit"]]
+        if truths:
+            line += [shown(row["truth"]), _offset(row)] if "truth" in row else ["-", "-"]
+        cells.append([*line, figures(row["tau"], ".1f"), figures(row["ess"], ",.0f"), remark(row)])
+    note = "The best fit is the sample of highest likelihood. tau is the autocorrelation time."
+    offsets = " The median is off the truth by that many of its 68% errors on the truth's side."
+    return Table("Parameters", header, cells, note + offsets * truths)
+
+
+def _offset(row: Summary) -> str:
+    offset = row["median"] - row["truth"]
+    error = abs(row["p16" if offset > 0 else "p84"] - row["median"])
+    return f"{offset / error:+z.1f} sd" if error else "-"
+
+
+def convergence(summary: Summary) -> Table:
+    header = ["parameter", "tau, walkers", "tau, their mean", "ESS", "tail ESS", "R-hat"]
+    header += ["error of p16", "of median", "of p84", "unit"]
+    forms = {"tau_walker": ".1f", "tau_mean": ".1f", "ess": ",.0f", "tail_ess": ",.0f"}
+    cells = [
+        [
+            name,
+            *(figures(row[key], form) for key, form in (forms | {"r_hat": ".3f"}).items()),
+            *(figures(row["mc_error"][key], ".2g") for key in ("p16", "median", "p84")),
+            unit_text(row["unit"]),
+        ]
+        for name, row in summary["parameters"].items()
+    ]
+    note = "The larger tau sets the ESS. The errors are those from the chain's finite length."
+    return Table("Convergence", header, cells, note)
+
+
+def history(summary: Summary) -> Table:
+    rows = [
+        ["Steps", f"{summary['steps']:,}, of which {summary['burn_in']:,} are burn-in"],
+        ["Walkers", figures(summary["walkers"], "d")],
+        ["Likelihood calls", f"{summary['likelihood_calls']:,}"],
+        ["CPU time", f"{summary['cpu_seconds']:,.0f} s"],
+    ]
+    if best := summary["best_fit"]:
+        rows.append(["Highest ln L", figures(best["log_likelihood"], ".2f")])
+    if summary["evidence"]:
+        rows.append(["ln evidence", evidence(summary)])
+    if grid := summary["resolution"]:
+        change = f"ln L differs from the next grid's with a scatter of {grid['scatter']:.3f}"
+        rows.append(["Model grid", f"{grid['refinements']} refinements; {change}"])
+    for search in summary["modes"]:
+        found = f"found one with {search['share']:.1%} of the posterior, and sampled it"
+        outcome = found if search["found"] else "found no other"
+        rows.append(["Mode search", f"at step {search['step']:,}: {outcome}"])
+    for cut in summary["cuts"]:
+        removed = f"{cut['removed']:,} steps removed" + ", reseeded" * cut["reseed"]
+        rows.append(["Cut", f"to step {cut['step']:,} ({removed}): {cut['reason']}"])
+    return Table("The run", (), rows)
+
+
+def evidence(summary: Summary) -> str:
+    if not (found := summary["evidence"]):
+        return "-"
+    return f"{figures(found['log_evidence'], '.2f')} +/- {figures(found['error'], '.2f')}"
