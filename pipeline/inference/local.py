@@ -64,7 +64,7 @@ class LocalPool(Pool):
         self._size = processes
         self._workers: list[_Process] = []
         self._ready: list[_Process] = []
-        self._shareable_seconds = 0.0
+        self._busy_seconds = 0.0
 
     def __str__(self) -> str:
         return f"up to {self._size} processes"
@@ -83,21 +83,23 @@ class LocalPool(Pool):
         wanted = min(self._size, calls * self._parts, int(seconds / _LEAST_SHARE_SECONDS))
         if wanted < 2:
             return 1
-        self._shareable_seconds += seconds
-        if len(self._ready) < wanted - 1 and self._shareable_seconds > _START_SECONDS:
-            self._recruit(wanted - 1)
+        if len(self._ready) < wanted - 1 and self._busy_seconds > _START_SECONDS:
+            self._recruit(wanted - 1, wait=seconds > _START_SECONDS)
         return min(wanted, len(self._ready) + 1)
 
-    def _recruit(self, count: int) -> None:
-        """Move each worker on towards holding the model, without waiting for any."""
+    def _recruit(self, count: int, *, wait: bool) -> None:
+        """Move each worker on towards holding the model; all the way, if `wait`."""
         while len(self._workers) < count:
             self._workers.append(_Process())
         for worker in self._workers:
-            if worker.busy and worker.link.poll():
+            if worker.busy and (wait or worker.link.poll()):
                 self._accept([worker.receive()])
             if not worker.busy and worker.model is not self._pickled:
                 worker.model = self._pickled
                 worker.send(self._pickled)
+        for worker in self._workers:
+            if worker.busy and wait:
+                self._accept([worker.receive()])
         self._ready = [worker for worker in self._workers if not worker.busy]
 
     def _run(self, tasks: Sequence[Task]) -> list[Reply]:
@@ -105,6 +107,7 @@ class LocalPool(Pool):
         for worker, task in zip(helpers, tasks[:-1], strict=True):
             worker.send(task)
         own = self._run_here(tasks[-1])  # the longest, as this process has a head start
+        self._busy_seconds += own.seconds
         return [*(worker.receive() for worker in helpers), own]
 
 

@@ -69,8 +69,8 @@ def open_for_fit(path: Path, config: Config, data: Arrays, model: Model) -> Iter
 
 
 @contextmanager
-def open_for_cut(run: Run) -> Iterator[ChainWriter]:
-    with sole_writer(run.path), ChainWriter(run.file) as chain:
+def open_for_cut(path: Path) -> Iterator[ChainWriter]:
+    with sole_writer(path), ChainWriter(path / CHAIN) as chain:
         yield chain
 
 

@@ -41,6 +41,12 @@ class Run(ChainReader):
 
         return load_config(self.path / CONFIG)
 
+    def setting(self, section: str, key: str) -> Any:
+        """One value from config.yaml, without the imports that `config` costs."""
+        import yaml
+
+        return yaml.safe_load((self.path / CONFIG).read_bytes())[section][key]
+
     @cached_property
     def data(self) -> Arrays:
         """The model's input arrays, as read when the run began."""

@@ -1,0 +1,118 @@
+"""From configs to Slurm job scripts, and handing those to sbatch."""
+
+import math
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import InputError
+from ..schema.common import Config
+from ..schema.dust import DustConfig
+from ..schema.slurm import SlurmConfig
+from ..store.run import CHAIN, CONFIG
+
+_DIVIDER = "# ---- `dustlane submit` writes its own lines above this one ----\n"
+_USUAL_WALKERS = 64
+_FAST_CORES = 4
+_PAPER_RANKS = 256
+_BATCHES_WORTH_A_RANK = 16
+
+
+class Fit(NamedTuple):
+    config: Path
+    run: Path
+
+
+class Size(NamedTuple):
+    ranks: int
+    cores: int  # of each rank
+
+
+def template() -> str:
+    return files("dustlane.slurm").joinpath("fit.sbatch").read_text("utf-8")
+
+
+def place(configs: Sequence[Path], folder: Path) -> list[Fit]:
+    """A run folder for each config. It depends on the path alone, so resubmitting resumes."""
+    fits: dict[Path, Fit] = {}
+    for config in dict.fromkeys(path.parent.resolve() / path.name for path in configs):
+        if config.name == CONFIG and (config.parent / CHAIN).exists():
+            run = config.parent
+        elif (folder / CHAIN).exists():
+            run = folder.resolve()
+        else:
+            run = folder.resolve() / (
+                config.parent.name if config.stem == "config" else config.stem
+            )
+        if run in fits:
+            raise InputError(f"{fits[run].config} and {config} would share the run folder {run}")
+        fits[run] = Fit(config, run)
+    return list(fits.values())
+
+
+def size(config: Config) -> Size:
+    """No more than can be kept busy. Half of the walkers move at a time; rank 0 only directs."""
+    asked = config.slurm
+    proposals = math.ceil((config.sampler.walkers or _USUAL_WALKERS) / 2)
+    parts, usual_ranks = 1, 1
+    if isinstance(config, DustConfig) and config.engine.name == "montecarlo":
+        from rt_core.montecarlo import batches
+
+        parts = batches(config.engine.photons)
+        usual_ranks = min(_PAPER_RANKS, proposals * max(parts // _BATCHES_WORTH_A_RANK, 1) + 1)
+    ranks = asked.ranks or (1 if asked.cores else usual_ranks)
+    if ranks > 1:
+        return Size(min(ranks, proposals * parts + 1), 1)
+    return Size(1, min(asked.cores or _FAST_CORES, proposals * parts))
+
+
+def script(fits: Sequence[Fit], slurm: SlurmConfig, size: Size, overrides: Sequence[str]) -> str:
+    """One job, or an array with a task for each fit."""
+    name = fits[0].run.name if len(fits) == 1 else "dustlane"
+    # A warning as long as the job would stop it as soon as it began.
+    warning = min(slurm.warning, max(slurm.seconds // 4, 1)) if slurm.seconds else slurm.warning
+    directives = {
+        "job-name": re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII),
+        "array": f"0-{len(fits) - 1}" if len(fits) > 1 else None,
+        "partition": slurm.partition,
+        "account": slurm.account,
+        "qos": slurm.qos,
+        "time": slurm.time,
+        "ntasks": size.ranks,
+        "cpus-per-task": size.cores,
+        "mem-per-cpu": slurm.memory,
+        "signal": f"B:USR1@{warning}",
+        "open-mode": "append",
+    }
+    options = [f"--{key}={value}" for key, value in directives.items() if value is not None]
+    command = [sys.executable, "-P", "-m", "dustlane", "fit", *(f"--set={o}" for o in overrides)]
+    lines = [
+        "#!/bin/bash -l" if slurm.modules else "#!/bin/bash",  # a login shell defines `module`
+        *(f"#SBATCH {option}" for option in (*options, "--requeue", *slurm.options)),
+        "",
+        *(f"module load {module} || exit" for module in slurm.modules),
+        *([f"export SLURM_MPI_TYPE={slurm.mpi}"] if slurm.mpi else []),
+        f"fit=({shlex.join(command)})",
+        f"most_requeues={slurm.requeues}",
+        " \\\n    ".join(["set --", *(shlex.join(map(str, fit)) for fit in fits)]),
+    ]
+    return "\n".join(lines) + "\n\n" + template().split(_DIVIDER)[1]
+
+
+def submit(text: str) -> str:
+    """The new job's id."""
+    try:
+        done = subprocess.run(["sbatch", "--parsable"], input=text, text=True, capture_output=True)
+    except FileNotFoundError:
+        raise InputError(
+            "sbatch was not found; submit from the cluster's login node, or use --dry-run"
+        ) from None
+    if done.returncode:
+        raise ChildProcessError(f"Slurm refused the job: {done.stderr.strip()}")
+    sys.stderr.write(done.stderr)
+    return done.stdout.strip().split(";")[0]

@@ -1,0 +1,82 @@
+"""`dustlane submit`"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import Exit, InputError
+
+if TYPE_CHECKING:
+    from ..cluster.jobs import Fit
+    from ..schema.common import Config
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("configs", type=Path, nargs="*", metavar="CONFIG")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("runs"),
+        metavar="DIR",
+        help="where the run folders go, each named after its config file (default: runs)",
+    )
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="override a config key"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="print the script; submit nothing")
+    parser.add_argument(
+        "--template", action="store_true", help="print the script for use with plain sbatch"
+    )
+
+
+def run(arguments: Namespace) -> Exit:
+    from ..cluster import jobs
+
+    if arguments.template:
+        print(jobs.template(), end="")
+        return Exit.DONE
+    if not arguments.configs:
+        raise InputError("submit needs at least one CONFIG")
+    for group in _group(jobs.place(arguments.configs, arguments.output), arguments.set):
+        fits, configs = list(group), [config for config in group.values() if config]
+        slurm, size = configs[0].slurm, max(map(jobs.size, configs))
+        if size.ranks < (slurm.ranks or 1):
+            print(f"dustlane: asking for {size.ranks} ranks; more would idle", file=sys.stderr)
+        script = jobs.script(fits, slurm, size, arguments.set)
+        if arguments.dry_run:
+            print(script, end="")
+            continue
+        job = jobs.submit(script)
+        print(f"Submitted job {job}")
+        for index, fit in enumerate(fits):
+            print(f"  {job}{f'_{index}' if len(fits) > 1 else ''}  {fit.run}")
+    return Exit.DONE
+
+
+def _group(fits: list["Fit"], overrides: list[str]) -> list[dict["Fit", "Config | None"]]:
+    """Fits that ask the same of Slurm share an array.
+
+    A bad config keeps its place, so its task runs if the file is mended in time.
+    """
+    from ..cluster.jobs import size
+    from ..config import load_config
+
+    configs: dict[Fit, Config | None] = {}
+    errors: list[InputError] = []
+    for fit in fits:
+        try:
+            configs[fit] = load_config(fit.config, overrides)
+        except InputError as error:
+            configs[fit] = None
+            errors.append(error)
+    needs = {fit: (c.slurm, size(c).ranks > 1) for fit, c in configs.items() if c}
+    if not needs:
+        raise errors[0]
+    for failure in errors:
+        print(f"dustlane: {failure}\n  Its task will fail; the others go ahead.", file=sys.stderr)
+    groups: dict[object, dict[Fit, Config | None]] = {}
+    for fit, config in configs.items():
+        groups.setdefault(needs.get(fit, next(iter(needs.values()))), {})[fit] = config
+    return list(groups.values())
