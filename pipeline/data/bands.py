@@ -42,16 +42,19 @@ class Band:
     psf: ExtendedPsf | None = None
 
 
+FUV_PSF = ExtendedPsf(5.1852, 5.0823, 2.7413e-3, 12.603)
+NUV_PSF = ExtendedPsf(6.6145, 5.9018, 5.1168e-3, 12.755)
+
 # Albedo and g follow Draine's R_V = 3.1 dust. Extinction is from Wyder et al. (2007) in the UV,
 # and from the law of Cardelli, Clayton & Mathis (1989) in the optical.
 BANDS = {
-    "galex_fuv": Band(1538.6, 0.40, 0.66, 8.24, 1.40e-15, ExtendedPsf(5.1852, 5.0823, 2.7413e-3, 12.603)),
-    "galex_nuv": Band(2315.7, 0.50, 0.545, 8.2, 2.06e-16, ExtendedPsf(6.6145, 5.9018, 5.1168e-3, 12.755)),
+    "galex_fuv": Band(1538.6, 0.40, 0.66, 8.24, 1.40e-15, FUV_PSF),
+    "galex_nuv": Band(2315.7, 0.50, 0.545, 8.2, 2.06e-16, NUV_PSF),
     "u": Band(3551.0, 0.640, 0.569, 4.89),
     "g": Band(4686.0, 0.672, 0.560, 3.77),
     "V": Band(5470.0, 0.677, 0.538, 3.12),
     "r": Band(6166.0, 0.676, 0.513, 2.73),
-}  # fmt: skip
+}
 
 
 def band_name(config: DustConfig, image: Plane | None) -> str | None:

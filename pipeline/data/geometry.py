@@ -73,11 +73,11 @@ def locate(config: DustConfig, image: Plane | None) -> Grid:
     elif position is None:
         raise InputError("give the galaxy's position: target.ra and dec, or target.x and y")
     else:
-        centre = _pixel_of(position, wcs)
+        centre = pixel_of(position, wcs)
     if not np.all((centre >= -0.5) & (centre <= np.array(shape[::-1]) - 0.5)):
         raise InputError(_outside(centre, shape, by_wcs=target.x is None))
     if wcs is not None:
-        return _checked(Grid(shape, wcs, centre, _local_matrix(wcs, centre)), data.pixel_scale)
+        return _checked(Grid(shape, wcs, centre, local_matrix(wcs, centre)), data.pixel_scale)
     if data.pixel_scale is None:
         raise InputError("the image has no usable WCS; give data.pixel_scale, such as '0.2 arcsec'")
     if image is None and position is not None:
@@ -85,7 +85,7 @@ def locate(config: DustConfig, image: Plane | None) -> Grid:
     return Grid(shape, wcs, centre, np.diag([-1.0, 1.0]) / data.pixel_scale)
 
 
-def _pixel_of(position: Any, wcs: Any) -> Floats:
+def pixel_of(position: Any, wcs: Any) -> Floats:
     try:
         return np.array(wcs.world_to_pixel(position), dtype=float)
     except NoConvergence:  # distortion terms diverge far outside the image
@@ -107,7 +107,7 @@ def _outside(centre: Floats, shape: tuple[int, int], by_wcs: bool) -> str:
     return f"the target lies {where}outside the image of {shape[1]} x {shape[0]} pixels; {fix}"
 
 
-def _local_matrix(wcs: Any, centre: Floats) -> Floats:
+def local_matrix(wcs: Any, centre: Floats) -> Floats:
     """Central differences, with north as in ICRS whatever the frame of the WCS."""
     steps = centre + np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])
     sky = wcs.pixel_to_world(*steps.T).icrs

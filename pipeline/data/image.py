@@ -24,22 +24,26 @@ from .psf import make_psf
 SMALL = 128**2  # an image of no more pixels is fitted whole
 MAX_FITTED = 2048**2
 FEWEST_FITTED = 50
+SMALLEST_GALAXY = 4  # pixels across
 BOX = 2.5  # the cut-out's side, in diameters of the galaxy
 NARROWEST = 32.0  # the cut-out's least half-side in pixels, for the sake of the sky
 
 
 def read_observation(config: DustConfig, whole: bool = False) -> Observation:
-    """The cut-out that is fitted or, if `whole`, the input image's full grid.
-
-    With no `data.image` it is the empty frame that the config describes, for a mock to fill.
-    """
+    """The cut-out that is fitted or, if `whole`, the input image's full grid."""
+    if config.data.image is None:
+        raise InputError(
+            "data.image is missing: this config only describes a mock. Make the mock with "
+            "`dustlane mock CONFIG -o DIR`, and use DIR/config.yaml"
+        )
     with open_frame(config) as frame:
-        if whole:
-            return frame.whole()
-        observation = frame.cut_out()
-    if config.data.neighbours == "mask" and config.data.image is not None:
-        return mask_neighbours(observation, find_neighbours(observation, config.target.d25))
-    return observation
+        return frame.whole() if whole else without_neighbours(frame.cut_out(), config)
+
+
+def without_neighbours(observation: Observation, config: DustConfig) -> Observation:
+    if config.data.neighbours == "keep":
+        return observation
+    return mask_neighbours(observation, find_neighbours(observation, config.target.d25))
 
 
 def mask_neighbours(observation: Observation, circles: list[Circle]) -> Observation:
@@ -58,7 +62,10 @@ def open_frame(config: DustConfig) -> Iterator["Frame"]:
 
 
 class Frame:
-    """An open image with its calibration, from which any window can be read."""
+    """An open image with its calibration, from which any window can be read.
+
+    With no image, it is the empty frame that the config describes, for a mock to fill.
+    """
 
     def __init__(self, config: DustConfig, image: Plane | None) -> None:
         self.config, self.image = config, image
@@ -78,6 +85,11 @@ class Frame:
 
     def cut_out(self) -> Observation:
         size, d25, scale = self.config.data.size, self.config.target.d25, self.grid.pixel_scale
+        if d25 is not None and d25 < SMALLEST_GALAXY * scale:
+            raise InputError(
+                f"target.d25 = {d25:g} arcsec is under {SMALLEST_GALAXY} pixels, too small to fit; "
+                f"if it is in another unit, say so, as in '{d25:g} arcmin'"
+            )
         if isinstance(size, float):
             return self._fitted(size / 2 / scale)
         if size == "whole" or self.image is None or np.prod(self.grid.shape) <= SMALL:
@@ -132,7 +144,7 @@ class Frame:
             if recovered:
                 seconds = np.median(response[good & (response > 0)])
                 notes.append(
-                    f"Counts recovered from one-photon pixels: the response is {seconds:.4g} s."
+                    f"One-photon pixels give the counts, and a response of {seconds:.4g} s."
                 )
         elif response is None or np.any(data[good] < 0):
             raise InputError(

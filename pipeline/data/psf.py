@@ -30,7 +30,8 @@ def make_psf(data: ImageData, band: Band, pixel_scale: float, shape: tuple[int, 
     if band.psf is not None:
         return _extended(band.psf, pixel_scale, reach)
     raise InputError(
-        "only the GALEX bands have a built-in PSF; give data.psf, a FITS image or a FWHM such as '0.8 arcsec'"
+        "only the GALEX bands have a built-in PSF; "
+        "give data.psf, a FITS image or a FWHM such as '0.8 arcsec'"
     )
 
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 from ..errors import InputError
 from ..protocol import Parameter, Prior
-from ..schema.base import to_unit
+from ..schema.base import suggest, to_unit
 from ..schema.parameters import ParameterSpec, PriorSpec
 
 INFINITY = float("inf")
@@ -31,8 +30,7 @@ class ParameterSet:
     def __init__(self, slots: Sequence[Slot], given: Mapping[str, ParameterSpec]) -> None:
         self.slots = {slot.name: slot for slot in slots}
         for name in given.keys() - self.slots.keys():
-            near = get_close_matches(name, self.slots, 1)
-            hint = f"did you mean {near[0]}?" if near else f"it has {', '.join(self.slots)}"
+            hint = suggest(name, self.slots)
             raise InputError(f"parameters.{name}: the model has no such parameter; {hint}")
         self.settings = {
             slot.name: self._read(slot, given[slot.name]) if slot.name in given else slot.default

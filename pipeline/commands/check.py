@@ -1,0 +1,72 @@
+"""`dustlane check`"""
+
+import time
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import Exit, InputError
+
+if TYPE_CHECKING:
+    from ..protocol import Model
+
+CALLS_PER_SAMPLE = (20, 300)  # likelihood calls for each effective sample, from easy fits to hard
+TIMED_SECONDS = 0.2
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("config", type=Path, metavar="CONFIG")
+    add("-o", "--output", type=Path, metavar="PICTURE", help="default: CONFIG_check.png, here")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="override a config key")
+
+
+def run(arguments: Namespace) -> Exit:
+    from .. import models, prepare
+    from ..config import load_config
+    from ..inference.sampler import walker_count
+    from ..report import style
+
+    picture = arguments.output or Path(f"{arguments.config.stem}_check.png")
+    if picture.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"-o {picture}: name a .png, .pdf or .svg file")
+    config = load_config(arguments.config, arguments.set)
+    data = models.kind(config.model).read_data(config)
+    model = models.kind(config.model).build(config, data)
+    walkers = walker_count(model, config.sampler)
+    seconds = _seconds_per_call(model)
+    with style.applied():
+        inspection = prepare.kind(config.model).inspect(config, data, model)
+        picture.parent.mkdir(parents=True, exist_ok=True)
+        inspection.figure.savefig(picture)
+    least, most = (_duration(calls * config.sampler.ess * seconds) for calls in CALLS_PER_SAMPLE)
+    print(
+        f"{config.name}: the inputs are valid",
+        *inspection.notes.splitlines(),
+        f"{len(model.sampled) + len(model.integrated)} free parameters, {walkers} walkers.",
+        f"A likelihood call takes {1e3 * seconds:.2g} ms. An ESS of {config.sampler.ess} "
+        f"should take {least} to {most} of CPU.",
+        sep="\n  ",
+    )
+    print(f"Picture: {picture}")
+    return Exit.DONE
+
+
+def _seconds_per_call(model: "Model") -> float:
+    import numpy as np
+
+    from ..inference import priors
+
+    rng, count = np.random.default_rng(0), 1
+    while True:
+        points, seeds = priors.draw(model, count, rng), np.arange(count, dtype=np.uint64)
+        start = time.process_time()
+        model.evaluate(points, seeds, False)
+        if (elapsed := time.process_time() - start) > TIMED_SECONDS / 2 or count > 1000:
+            return elapsed / count
+        count *= 4
+
+
+def _duration(seconds: float) -> str:
+    size, unit = (3600, "h") if seconds > 5400 else (60, "min") if seconds > 90 else (1, "s")
+    return f"{float(f'{seconds / size:.1g}'):g} {unit}"

@@ -1,0 +1,143 @@
+"""`init`, `check` and `mock` for an image of a dusty disc."""
+
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from ..config import parse_config
+from ..data.fits import open_plane
+from ..data.image import SMALL, mask_neighbours, open_frame
+from ..data.measure import Measurement, measure
+from ..data.neighbours import Circle, find_neighbours
+from ..data.observation import Observation
+from ..errors import InputError
+from ..models.dust_priors import slots
+from ..models.parameters import ParameterSet
+from ..schema.dust import DustConfig
+from . import Draft
+from .drafts import parameter_section
+from .dust_check import describe, inspect
+from .dust_mock import simulate
+
+__all__ = ["draft", "inspect", "simulate"]
+
+STAMP = 1024**2  # in an image of no more pixels, a target with no position is in the middle
+COMMENTS = {
+    "data.response": "effective seconds",
+    "data.band": "sets wavelength, albedo and g; for GALEX, flux and PSF too",
+    "data.mask": "edit the regions in DS9",
+    "data.neighbours": "the regions hold them already",
+    "data.size": "the side of the square that is fitted",
+    "target.x": "FITS pixels, counted from 1",
+    "parameters": "a prior; a number, to fix it; or another's name, to tie it",
+    "parameters.log_L": "log10(nu L_nu / erg/s) before dust",
+    "parameters.tau": "face-on optical depth through the centre",
+    "parameters.h_d": "dust: scale length, kpc",
+    "parameters.z_d": "dust: scale height, kpc",
+    "parameters.R_d": "dust: radius, kpc; at least R_s",
+    "parameters.h_s": "stars: scale length, kpc",
+    "parameters.z_s": "stars: scale height, kpc",
+    "parameters.R_s": "stars: radius, kpc",
+    "parameters.incl": "degrees; 90 is edge-on",
+    "parameters.pa": "major axis, degrees east of north",
+    "parameters.dx": "the centre's offset from the target, pixels",
+    "parameters.bg": "sky rate per pixel",
+    "parameters.bg_x": "its slope per pixel",
+    "sampler.ess": "effective samples wanted for every parameter",
+}
+
+
+def draft(source: Path, given: dict[str, Any], stem: str) -> Draft:
+    given = {**given, "data": {"image": source, **given["data"]}}
+    if "distance" not in given["target"]:
+        raise InputError("give the distance, as in --distance 160 (Mpc)")
+    if not given["target"].keys() & {"ra", "dec", "x", "y"}:
+        given["target"] = {**_middle(source), **given["target"]}
+    config = cast(DustConfig, parse_config(given, Path.cwd()))
+    with open_frame(config) as frame:
+        observation = frame.cut_out()
+    searched = config.data.neighbours == "mask"
+    circles = find_neighbours(observation, config.target.d25) if searched else []
+    observation = mask_neighbours(observation, circles)
+    found = measure(observation)
+    if not found.detected:
+        raise InputError(
+            "no galaxy shows at the target's position; check the position and the mask"
+        )
+
+    regions = f"{stem}_mask.reg"
+    data = config.data.model_dump(exclude_defaults=True)
+    data |= {"response": frame.response, "band": frame.band_name}
+    data |= {"mask": [*config.data.mask, Path(regions)], "neighbours": "keep"}
+    if config.data.size is None and np.prod(frame.grid.shape) > SMALL:
+        data["size"] = _size(observation)
+    contents = {
+        "name": config.name,
+        "model": config.model,
+        **config.model_dump(exclude_defaults=True),
+        "data": _with_units(data),
+        "target": _with_units(config.target.model_dump(exclude_defaults=True)),
+    }
+    sampler = {
+        "ess": config.sampler.ess,
+        "seed": config.sampler.seed,
+        **contents.pop("sampler", {}),
+    }
+    parameters = parameter_section(ParameterSet(slots(config, observation), config.parameters))
+    contents |= {"parameters": parameters, "sampler": sampler}
+    return Draft(
+        contents,
+        _comments(contents, found),
+        {regions: lambda file: file.write_text(_region_text(circles, observation))},
+        describe(observation, found),
+    )
+
+
+def _middle(source: Path) -> dict[str, float]:
+    with open_plane(source) as image:
+        rows, columns = image.shape
+    if rows * columns > STAMP:
+        raise InputError("give the target's position: --ra and --dec, or --x and --y")
+    return {"x": (columns + 1) / 2, "y": (rows + 1) / 2}
+
+
+def _size(observation: Observation) -> float:
+    """The side, in arcsec, of the square about the target that gives this very cut-out."""
+    last = np.array(observation.data.shape[::-1]) - 1
+    reach = np.max([observation.centre, last - observation.centre])
+    return float(np.ceil(200 * reach * observation.pixel_scale) / 100)
+
+
+def _with_units(section: dict[str, Any]) -> dict[str, Any]:
+    units = {
+        "ra": "deg",
+        "dec": "deg",
+        "distance": "Mpc",
+        "response": "s",
+        "wavelength": "Angstrom",
+    }
+    units |= dict.fromkeys(("d25", "size", "pixel_scale", "psf", "psf_scale"), "arcsec")
+    return {
+        key: f"{value:.10g} {units[key]}" if key in units and isinstance(value, float) else value
+        for key, value in section.items()
+        if value is not None
+    }
+
+
+def _comments(contents: dict[str, Any], found: Measurement) -> dict[str, str]:
+    written = {f"{name}.{key}" for name, section in contents.items() for key in section}
+    comments = {key: text for key, text in COMMENTS.items() if key in written or key in contents}
+    if "target.d25" not in written:
+        comments["target.d25"] = (
+            f"{2 * found.radius:.0f} arcsec  # as seen here; the classification needs the catalogue's"
+        )
+    if "target.ebv" not in written:
+        comments["target.ebv"] = "0  # the Milky Way's E(B-V); it only scales the luminosity"
+    return comments
+
+
+def _region_text(circles: list[Circle], observation: Observation) -> str:
+    left, bottom = observation.origin + 1
+    shapes = (f"circle({c.x + left:g},{c.y + bottom:g},{c.radius:g})" for c in circles)
+    return "\n".join(["# Region file format: DS9 version 4.1", "image", *shapes, ""])

@@ -1,0 +1,100 @@
+"""A mock image, on the pixels and with the response, noise and mask of a config's own."""
+
+import shutil
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from ..arrays import Floats
+from ..data.fits import split_extension
+from ..data.image import open_frame, without_neighbours
+from ..data.observation import Observation
+from ..errors import InputError
+from ..models import dust_disc
+from ..models.dust_priors import slots
+from ..models.parameters import ParameterSet
+from ..schema.dust import DustConfig
+from . import Draft, Writer
+from .mock import true_values
+
+MOST_COUNTS = 1e15  # a pixel's; doubles hold whole numbers up to here
+OFFSETS = ("dx", "dy", "bg_x", "bg_y")  # 0 unless the truth or the config says otherwise
+
+
+def simulate(
+    config: DustConfig, truth: Mapping[str, float], rng: np.random.Generator | None
+) -> Draft:
+    with open_frame(config) as frame:
+        observation = without_neighbours(frame.cut_out(), config)
+    values = _true_values(config, observation, truth)
+    image = _expected(config, observation, values)
+    if observation.sigma is None and not 0 <= image.min() <= image.max() < MOST_COUNTS:
+        raise InputError(
+            f"the truth gives {image.min():.3g} to {image.max():.3g} counts a pixel, which is not "
+            f"within 0 to {MOST_COUNTS:g}; check log_L, bg and the sky's slopes"
+        )
+    if rng is not None and observation.sigma is None:
+        image = rng.poisson(image).astype(float)
+    elif rng is not None and observation.sigma is not None:
+        image = rng.normal(image, observation.sigma)
+
+    maps = {"image": np.where(observation.response > 0, image, np.nan)}
+    if observation.sigma is None or config.data.response is not None:
+        maps["response"] = observation.response
+    if observation.sigma is not None:
+        maps["sigma"] = observation.sigma
+    if not observation.good.all():
+        maps["mask"] = (~observation.good).astype(np.uint8)
+    header = fits.Header.fromstring(observation.wcs)
+    files: dict[str, Writer] = {
+        f"{key}.fits": fits.PrimaryHDU(pixels, header).writeto for key, pixels in maps.items()
+    }
+
+    kept = {"pixel_scale", "psf", "psf_scale", "wavelength", "zero_point", "extinction"}
+    data: dict[str, Any] = {key: Path(f"{key}.fits") for key in maps}
+    data |= config.data.model_dump(include=kept, exclude_none=True)
+    data |= {"band": frame.band_name, "size": "whole", "neighbours": "keep"}
+    if observation.sigma is not None:
+        data["unit"] = observation.rate_unit or None
+    elif rng is None:
+        data["noise_free"] = True
+    if isinstance(config.data.psf, Path):
+        file, extension = split_extension(config.data.psf)
+        name = "psf.fits" + (file.suffix if file.suffix in (".gz", ".fz", ".bz2") else "")
+        files[name] = partial(shutil.copyfile, file)
+        data["psf"] = Path(name if extension is None else f"{name}[{extension}]")
+    data = {key: value for key, value in data.items() if value is not None}
+    return Draft(
+        {"data": data, "target": _target(config, observation), "truth": values}, files=files
+    )
+
+
+def _true_values(
+    config: DustConfig, observation: Observation, truth: Mapping[str, float]
+) -> dict[str, float]:
+    """The truth may name a disc or a bulge that the fit lacks."""
+    named = config.model_copy(update={"parameters": {**truth, **config.parameters}})
+    parameters = ParameterSet(slots(named, observation), config.parameters)
+    unstated = {name: 0.0 for name in OFFSETS if name in parameters.names}
+    return true_values(parameters, {**unstated, **truth})
+
+
+def _expected(config: DustConfig, observation: Observation, values: dict[str, float]) -> Floats:
+    """On the finest grid, so that the mock does not share the errors of the one that is fitted."""
+    model = dust_disc.build(
+        config.model_copy(update={"parameters": values}), observation.to_arrays()
+    )
+    while (finer := model.refined()) is not None:
+        model = finer
+    return np.asarray(model.expected({}), dtype=float)
+
+
+def _target(config: DustConfig, observation: Observation) -> dict[str, Any]:
+    target = config.target.model_dump(exclude_defaults=True)
+    if config.target.x is not None or not observation.wcs:
+        target["x"], target["y"] = observation.centre + 1
+    return target
