@@ -1,15 +1,143 @@
-"""A velocity field's points: x (east) and y (north) in arcsec, v and dv in km/s."""
+"""A velocity field, from a table or a map, as a clean list of points.
+
+The arrays are `x` (east) and `y` (north) in arcsec, and `v` and `dv` in km/s; `dv` is zero if the
+file has no errors. `format` is table, map or manga; `centred` says that the origin is meant as the
+galaxy's centre; `dropped` counts velocities that lacked a position or an error. A map adds `owner`,
+each pixel's point or -1; `to_sky`, from (column, row, 1) to (x, y); and `wcs`, as header text.
+"""
+
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
-from ..arrays import Arrays
+from ..arrays import Arrays, Floats
+from ..errors import InputError
 from ..schema.rotation import RotationConfig
+from .tables import read_table
+
+Labels = NDArray[np.intp]
+
+COLUMNS = {
+    "x": ["east", "dx", "x_arcsec"],
+    "y": ["north", "dy", "y_arcsec"],
+    "v": ["vel", "velocity", "v_los", "v_obs"],
+    "dv": [
+        "e_v",
+        "v_err",
+        "err_v",
+        "v_error",
+        "vel_err",
+        "e_vel",
+        "velocity_error",
+        "err",
+        "error",
+    ],
+}
+UNITS = {"x": "arcsec", "y": "arcsec", "v": "km/s", "dv": "km/s"}
+FEWEST_POINTS, MOST_POINTS = 20, 200_000
+SENTINELS = (-999.0, -9999.0, -99999.0)
+LIGHT_SPEED = 299_792.458  # km/s
+WIDEST_SPREAD = 3000.0  # km/s: between the quartiles of any galaxy's velocities
 
 
 def read_field(config: RotationConfig) -> Arrays:
-    from astropy.table import Table
+    if config.data.map is not None:
+        from .velocity_maps import read_velocity_map
 
-    table = Table.read(config.data.table)
-    return {n: np.array(table[n], float) for n in ("x", "y", "v", "dv")} | {
-        "centred": np.array(True)
-    }
+        return _clean(config.data.map, read_velocity_map(config))
+    assert config.data.table is not None
+    if config.target.x is not None:
+        raise InputError("target.x and y are a map's pixels; a table's origin is its centre")
+    return _clean(config.data.table, _read_table(config.data.table))
+
+
+def _read_table(path: Path) -> Arrays:
+    table = read_table(path, COLUMNS, required=["x", "y", "v"])
+    columns = {name: table.numbers(name, unit) for name, unit in UNITS.items() if name in table}
+    columns.setdefault("dv", np.zeros(len(table)))
+    return {**columns, "format": np.array("table"), "centred": np.array(True)}
+
+
+def _clean(source: Path, raw: Arrays) -> Arrays:
+    """`raw` has a value for each row or pixel, and may say which `bin` each belongs to."""
+    points = np.column_stack([raw[name].ravel() for name in UNITS])
+    measured = (np.abs(points[:, 2]) < LIGHT_SPEED) & ~np.isin(points[:, 2], SENTINELS)
+    usable = measured & np.isfinite(points[:, :2]).all(axis=1)
+    has_error = np.isfinite(points[:, 3]) & (points[:, 3] > 0)
+    if has_error[usable].any():
+        usable &= has_error
+    else:
+        points[:, 3] = 0.0
+    _check_count(source, int(usable.sum()))
+    points = points[usable]
+    bins = raw["bin"].ravel()[usable] if "bin" in raw else _find_bins(points)
+    merged, owner = _merge(points, bins)
+    _check_count(source, len(merged))
+    _check_is_a_field(source, merged)
+    field = {name: value for name, value in raw.items() if name != "bin"}
+    field |= dict(zip(UNITS, merged.T.copy(), strict=True))
+    field["dropped"] = np.array(np.sum(measured & ~usable))
+    if raw["v"].ndim == 2:
+        field["owner"] = np.full(raw["v"].shape, -1, np.int32)
+        field["owner"].flat[usable] = owner
+    return field
+
+
+def _find_bins(points: Floats) -> Labels:
+    """Label compact patches that repeat one measurement, as a binned map's pixels do."""
+    count, each = len(points), np.arange(len(points))
+    distance, near = KDTree(points[:, :2]).query(points[:, :2], 9)
+    first, column = np.nonzero((points[near, 2:] == points[:, None, 2:]).all(axis=2))
+    links = coo_array((np.ones(len(first)), (first, near[first, column])), (count, count))
+    patches, labels = connected_components(links, directed=False)
+    # Rounded velocities repeat too, but in separate patches or along thin contours.
+    if patches > 1.5 * len(np.unique(points[:, 2:], axis=0)):
+        return each
+    sizes = np.bincount(labels)
+    offsets = points[:, :2] - _means(points[:, :2], labels)[labels]
+    spread = np.bincount(labels, np.sum(offsets**2, axis=1)) / sizes
+    compact = spread <= 0.5 * sizes * np.median(distance[:, 4]) ** 2
+    return np.where(compact[labels], labels, patches + each)
+
+
+def _means(columns: Floats, labels: Labels) -> Floats:
+    sums = np.column_stack([np.bincount(labels, column) for column in columns.T])
+    return sums / np.bincount(labels)[:, None]
+
+
+def _merge(points: Floats, bins: Labels) -> tuple[Floats, Labels]:
+    """One point a bin, at its centroid, in an order that does not depend on the file's."""
+    _, first, labels = np.unique(bins, return_index=True, return_inverse=True)
+    merged = np.hstack([_means(points[:, :2], labels).round(6), points[first, 2:]])
+    order = np.lexsort(merged.T[[3, 2, 0, 1]])
+    return merged[order], np.argsort(order)[labels]
+
+
+def _check_count(source: Path, count: int) -> None:
+    if count < FEWEST_POINTS:
+        raise InputError(
+            f"{source} has {count} distinct usable velocities; a fit needs {FEWEST_POINTS}"
+        )
+    if count > MOST_POINTS:
+        raise InputError(
+            f"{source} has {count:,} velocities, and the limit is {MOST_POINTS:,}; "
+            "bin them, or keep every second pixel along each axis"
+        )
+
+
+def _check_is_a_field(source: Path, points: Floats) -> None:
+    narrow, wide = np.linalg.eigvalsh(np.cov(points[:, :2].T))
+    if narrow <= 1e-6 * wide:
+        raise InputError(f"{source}: the positions lie on one line; the model needs a 2-D field")
+    spread = np.ptp(np.percentile(points[:, 2], [25, 75]))
+    if spread > WIDEST_SPREAD:
+        raise InputError(
+            f"{source}: the velocities spread over {spread:,.0f} km/s. If they are in m/s, say "
+            "so: `data.unit: m/s` for a map, or the headings 'v (m/s)' and 'dv (m/s)' in a table"
+        )
+    if spread == 0:
+        raise InputError(f"{source}: most velocities are equal; mark blank ones as NaN")

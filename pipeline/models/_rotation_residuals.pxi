@@ -1,11 +1,12 @@
-# Residuals as a Gaussian process. Two velocities a distance d apart have the covariance
+# Residuals as a Gaussian process: real motions that the disc lacks, plus noise. With the rational
+# quadratic Q_a(u) = (1 + u^2 / 2a)^-a, two velocities a distance d apart have the covariance
 #
-#   sigma_los^2 flow(d / l_los) + error_scale^2 dv dv' (1 - white_share) blur(d / l_noise)
+#   sigma_los^2 [(1 - fine_share) Q_1(d / l_los) + fine_share Q_1(4 d / l_los)]
+#     + error_scale^2 dv dv' (1 - white_share) Q_8(d / l_noise)
 #
-# and each has a further variance of its own, error_scale^2 dv^2 white_share. Both correlations
-# are rational quadratics, (1 + d^2 / (2 a l^2))^-a, which need one division between them:
-# `flow` (a = 1) mixes many scales, as arms and warps do; `blur` (a = 8) is close to the Gaussian
-# that seeing or a beam imprints on noise.
+# and each has a further variance of its own, error_scale^2 dv^2 white_share. Q_1 mixes many
+# scales, as arms and warps do, and its second term lets the field be rough. Q_8 is close to the
+# Gaussian that seeing or a beam imprints on noise. All three take one division between them.
 #
 # The density is Vecchia's: each point is conditioned on its nearest predecessors alone.
 
@@ -19,35 +20,36 @@ cdef struct Point:
     double x, y, v, dv
 
 cdef struct Noise:
-    double sigma_los, l_los, error_scale, white_share, l_noise
+    double sigma_los, l_los, fine_share, error_scale, white_share, l_noise
 
 cdef struct Covariance:
-    double flow_variance, flow_rate, blur_variance, blur_rate, error_variance
+    double coarse, fine, motion_rate  # variances, and 1 / (2 a l^2)
+    double blurred, white, blur_rate  # the same for the noise, per dv^2
 
 cdef struct Lanes:
     double at[LANES]
 
 
-cdef Covariance prepare(const Noise* noise) noexcept nogil:
-    cdef double error_variance = noise.error_scale**2
+cdef Covariance prepare(const Noise* n) noexcept nogil:
+    cdef double motion = n.sigma_los**2, error = n.error_scale**2
     return Covariance(
-        noise.sigma_los**2, 1 / (2 * noise.l_los**2),
-        error_variance * (1 - noise.white_share), 1 / (16 * noise.l_noise**2),
-        error_variance,
+        motion * (1 - n.fine_share), motion * n.fine_share, 1 / (2 * n.l_los**2),
+        error * (1 - n.white_share), error * n.white_share, 1 / (16 * n.l_noise**2),
     )
 
 
 cdef inline double covariance(Covariance c, double distance2, double dv_dv) noexcept nogil:
-    cdef double flow = 1 + c.flow_rate * distance2, blur = 1 + c.blur_rate * distance2
-    cdef double both = 1 / (flow * blur)
-    cdef double root = flow * both
+    cdef double coarse = 1 + c.motion_rate * distance2, fine = 1 + 16 * c.motion_rate * distance2
+    cdef double blur = 1 + c.blur_rate * distance2
+    cdef double inverse = 1 / (coarse * fine * blur)
+    cdef double root = coarse * fine * inverse
     root *= root
     root *= root
-    return c.flow_variance * blur * both + c.blur_variance * dv_dv * root * root
+    return (c.coarse * fine + c.fine * coarse) * blur * inverse + c.blurred * dv_dv * root * root
 
 
 cdef inline double variance(Covariance c, double dv) noexcept nogil:
-    return c.flow_variance + c.error_variance * dv * dv
+    return c.coarse + c.fine + (c.blurred + c.white) * dv * dv
 
 
 cdef inline Lanes* entry(Lanes* triangle, int i, int j) noexcept nogil:

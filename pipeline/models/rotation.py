@@ -41,8 +41,10 @@ class RotationModel:
 
     def __init__(self, config: RotationConfig, data: Arrays) -> None:
         options = config.rotation
-        self.guess = {n.removeprefix("guess_"): float(data[n]) for n in data if "guess_" in n}
-        self.flow = _flow(config, self.guess["reach"], len(data["v"]))
+        self.guess = _named(data, "guess_")
+        config = _with_catalogue(config, data)
+        self.target = config.target
+        self.flow = _flow(config, options.reach or self.guess["reach"], len(data["v"]))
         self.parameters = rotation_parameters(config, self.flow, self.guess, bool(data["centred"]))
         self.integrated = tuple(filter(self._integrates, self.parameters.free))
         self.sampled = tuple(p for p in self.parameters.free if p not in self.integrated)
@@ -117,6 +119,16 @@ class RotationModel:
                 "parameters.sigma_los = 0 leaves no scatter at all, as the velocities have no "
                 "errors; remove it"
             )
+
+
+def _with_catalogue(config: RotationConfig, data: Arrays) -> RotationConfig:
+    """The config, with what the file's header says of the galaxy wherever `target` is silent."""
+    stated = _named(data, "catalogue_") | config.target.model_dump(exclude_none=True)
+    return config.model_copy(update={"target": config.target.model_copy(update=stated)})
+
+
+def _named(data: Arrays, prefix: str) -> dict[str, float]:
+    return {key.removeprefix(prefix): float(data[key]) for key in data if key.startswith(prefix)}
 
 
 def _flow(config: RotationConfig, reach: float, count: int) -> Flow:

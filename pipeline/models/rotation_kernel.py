@@ -15,7 +15,14 @@ Groups = NDArray[np.int32]  # [point, member]: a point's neighbours, then the po
 
 # The fields of the kernel's structs, in order, with what holds in a model that lacks them
 GEOMETRY = {"pa": 0.0, "incl": 90.0, "x_c": 0.0, "y_c": 0.0, "r_turn": 1.0, "bar_angle": 0.0}
-NOISE = {"sigma_los": 0.0, "l_los": 1e-6, "error_scale": 1.0, "white_share": 1.0, "l_noise": 1.0}
+NOISE = {
+    "sigma_los": 0.0,
+    "l_los": 1e-6,
+    "fine_share": 0.0,
+    "error_scale": 1.0,
+    "white_share": 1.0,
+    "l_noise": 1.0,
+}
 CURVES = {"polynomial": "c_{}_{}", "spline": "s_{}_{}", "arctan": "v_{}_max"}
 
 FAR_AWAY = 1e9  # arcsec: a placeholder here is uncorrelated with every real point

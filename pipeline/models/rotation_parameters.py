@@ -74,6 +74,7 @@ def _residuals(config: RotationConfig, guess: Mapping[str, float]) -> list[Slot]
     return [
         *slots,
         Slot("l_los", flow, "arcsec", r"\ell_\mathrm{los}", low=1e-6),
+        Slot("fine_share", Prior("uniform", 0.0, 0.5), "", r"f_\mathrm{fine}", 0.0, 1.0),
         Slot("error_scale", Prior("log", 0.2, 10.0), "", r"k_\mathrm{err}", low=0.0),
         Slot("white_share", Prior("uniform", 0.0, 1.0), "", r"f_\mathrm{white}", 0.0, 1.0),
         Slot("l_noise", blur, "arcsec", r"\ell_\mathrm{noise}", low=1e-6),

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from .base import Arcsec, Degrees, InputPath, KmPerSecond, Section
+from .base import Arcsec, Declination, Degrees, InputPath, KmPerSecond, RightAscension, Section
 from .common import Config
 
 MAX_ORDER = 16
@@ -13,9 +13,9 @@ MAX_ORDER = 16
 class VelocityData(Section):
     table: InputPath | None = None
     map: InputPath | None = None  # a FITS image, or a MaNGA MAPS file
-    hdu: int | str | None = None
     error: InputPath | None = None
-    error_hdu: int | str | None = None
+    mask: InputPath | None = None
+    unit: Literal["km/s", "m/s"] | None = None  # in place of the header's
     pixel_scale: Arcsec | None = Field(None, gt=0)
     tracer: str | None = None  # of a MAPS file: stars, gas or an emission line's name
 
@@ -23,7 +23,7 @@ class VelocityData(Section):
     def _has_one_source(self) -> Self:
         if (self.table is None) == (self.map is None):
             raise ValueError("give either `table` or `map`")
-        for key in ("error", "error_hdu", "pixel_scale", "tracer"):
+        for key in ("error", "mask", "unit", "pixel_scale", "tracer"):
             if self.table is not None and getattr(self, key) is not None:
                 raise ValueError(f"`{key}` describes a `map`; remove it to fit a `table`")
         return self
@@ -36,13 +36,15 @@ class VelocityTarget(Section):
     axis_ratio: float | None = Field(None, gt=0, le=1)
     r_eff: Arcsec | None = Field(None, gt=0)
     v_sys: KmPerSecond | None = None
-    ra: Degrees | None = None
-    dec: Degrees | None = Field(None, ge=-90, le=90)
+    ra: RightAscension | None = None
+    dec: Declination | None = None
+    x: float | None = None  # the centre on a map, in FITS pixels (counted from 1)
+    y: float | None = None
 
     @model_validator(mode="after")
     def _has_whole_position(self) -> Self:
-        if (self.ra is None) != (self.dec is None):
-            raise ValueError("give both `ra` and `dec`, or neither")
+        if (self.ra is None) != (self.dec is None) or (self.x is None) != (self.y is None):
+            raise ValueError("give the centre as both `ra` and `dec`, or as both `x` and `y`")
         return self
 
 
@@ -50,6 +52,7 @@ class Rotation(Section):
     curve: Literal["spline", "polynomial", "arctan"] = "spline"
     order: int | None = Field(None, ge=1, le=MAX_ORDER)
     knots: int | None = Field(None, ge=2, le=MAX_ORDER)
+    reach: Arcsec | None = Field(None, gt=0)  # of the last knot; None: that of the data
     bar: bool = False
     expansion: bool | None = None
     residuals: Literal["correlated", "independent"] = "correlated"

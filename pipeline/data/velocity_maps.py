@@ -1,0 +1,155 @@
+"""Velocity maps in FITS images, each pixel with its position on the sky."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from ..arrays import Arrays, Bools, Floats
+from ..errors import InputError
+from ..schema.base import to_unit
+from ..schema.rotation import RotationConfig
+from .fits import Plane, open_fits, open_plane, reading, split_extension
+from .geometry import Grid, local_matrix
+from .maps import read_map
+from .masks import read_mask
+from .velocity_manga import is_maps_file, read_maps_file
+
+MOST_PIXELS = 4096**2
+VELOCITY_NAMES = ("VEL", "VELOCITY", "V", "VLOS")
+ERROR_NAMES = ("ERR", "ERROR", "VAR", "VARIANCE", "IVAR")
+
+
+def read_velocity_map(config: RotationConfig) -> Arrays:
+    """Arrays as `velocity.read_field` gives, but with x, y, v and dv as images."""
+    assert config.data.map is not None
+    file, extension = split_extension(config.data.map)
+    with open_fits(file) as hdus, reading(file):
+        if is_maps_file(hdus):
+            return read_maps_file(config, hdus)
+        names = [hdu.name.upper() for hdu in hdus]
+    if config.data.tracer is not None:
+        raise InputError(f"data.tracer: {file} is not a MaNGA MAPS file; remove the key")
+    if extension is None:
+        extension = next((name for name in VELOCITY_NAMES if name in names), None)
+    with open_plane(_within(file, extension)) as plane:
+        return _read_plane(config, plane, config.data.error or _find_errors(file, plane, names))
+
+
+def map_hdu(data: Arrays, name: str, speeds: Floats) -> Any:
+    """A value for each point, as an image on the pixels of the map that `data` came from."""
+    header = fits.Header.fromstring(str(data["wcs"]))
+    header["BUNIT"] = "km/s"
+    return fits.ImageHDU(np.where(data["owner"] >= 0, speeds[data["owner"]], np.nan), header, name)
+
+
+def _within(file: Path, extension: int | str | None) -> Path:
+    return file if extension is None else file.with_name(f"{file.name}[{extension}]")
+
+
+def _find_errors(file: Path, plane: Plane, names: list[str]) -> Path | None:
+    own = plane.hdu.name.upper()
+    stems = [f"{own}_"]
+    if own in ("PRIMARY", "SCI", "DATA", *VELOCITY_NAMES):
+        stems += [*(f"{name}_" for name in VELOCITY_NAMES), ""]
+    candidates = (stem + suffix for stem in stems for suffix in ERROR_NAMES)
+    return next((_within(file, name) for name in candidates if name in names), None)
+
+
+def _read_plane(config: RotationConfig, plane: Plane, errors: Path | None) -> Arrays:
+    if np.prod(plane.shape) > MOST_PIXELS:
+        raise InputError(
+            f"{plane.path} has {plane.shape[1]} x {plane.shape[0]} pixels, and the limit is "
+            f"{MOST_PIXELS:,}; cut the galaxy out"
+        )
+    grid, centred = _locate(config, plane)
+    to_km_s = _unit(config, plane)
+    v = plane.read()
+    v[_blank(v)] = np.nan
+    if config.data.mask is not None:
+        v[read_mask(config.data.mask, plane, grid, plane.whole)] = np.nan
+    dv = np.zeros(v.shape) if errors is None else _read_errors(errors, plane, grid, to_km_s)
+    to_sky = np.linalg.inv(grid.sky_to_pixels) @ np.column_stack([np.eye(2), -grid.centre])
+    rows, columns = np.indices(v.shape)
+    x, y = np.tensordot(to_sky, [columns, rows, np.ones(v.shape)], 1)
+    return {
+        **{"x": x, "y": y, "v": v * to_km_s, "dv": dv, "to_sky": to_sky.round(9)},
+        "format": np.array("map"),
+        "centred": np.array(centred),
+        "wcs": np.array("" if grid.wcs is None else grid.wcs.to_header_string()),
+    }
+
+
+def _locate(config: RotationConfig, plane: Plane) -> tuple[Grid, bool]:
+    """The pixel grid, and whether its origin is a stated centre and not just the map's middle."""
+    target, scale, wcs = config.target, config.data.pixel_scale, plane.wcs
+    size = np.array(plane.shape[::-1])
+    centre: Any = (size - 1) / 2
+    if target.x is not None:
+        centre = np.array([target.x, target.y]) - 1
+    elif target.ra is not None:
+        if wcs is None:
+            raise InputError(f"{plane.path} has no usable WCS; give the centre as target.x and y")
+        from astropy.coordinates import SkyCoord
+
+        centre = np.array(wcs.world_to_pixel(SkyCoord(target.ra, target.dec, unit="deg")))
+    if not np.all((centre >= -0.5) & (centre <= size - 0.5)):
+        raise InputError(f"the target's centre lies outside {plane.path}; correct or remove it")
+    if wcs is not None:
+        grid = Grid(plane.shape, wcs, centre, local_matrix(wcs, centre))
+    elif scale is not None:
+        grid = Grid(plane.shape, None, centre, np.diag([-1.0, 1.0]) / scale)
+    else:
+        raise InputError(
+            f"{plane.path} has no usable WCS; give data.pixel_scale, such as '0.5 arcsec' "
+            "(north is then up and east left)"
+        )
+    if scale is not None and not np.isclose(scale, grid.pixel_scale, rtol=0.01):
+        raise InputError(
+            f"data.pixel_scale = {scale:g} arcsec: the map's WCS gives {grid.pixel_scale:.4g}; "
+            "remove the key, or correct the header"
+        )
+    return grid, target.x is not None or target.ra is not None
+
+
+def _unit(config: RotationConfig, plane: Plane) -> float:
+    """The map's unit in km/s."""
+    unit = config.data.unit or plane.keyword("BUNIT", "UNIT") or "km/s"
+    speed = _speed(unit)
+    if speed is None:
+        raise InputError(
+            f"{plane.path} is in '{unit}', which is not a speed. If it does hold velocities, "
+            "give data.unit; otherwise name their extension, as in 'map.fits[VEL]'"
+        )
+    return speed
+
+
+def _speed(unit: object) -> float | None:
+    try:
+        return float(to_unit(f"1 {str(unit).lower().replace('sec', 's')}", "km/s"))
+    except ValueError:
+        return None
+
+
+def _blank(v: Floats) -> Bools:
+    """Pixels that hold a filler: a value that lines the map's edge, or an exact 0 among floats."""
+    edge = np.concatenate([v[0], v[-1], v[:, 0], v[:, -1]])
+    values, counts = np.unique(edge[np.isfinite(edge)], return_counts=True)
+    fillers = values[counts > len(edge) / 4].tolist()
+    known = v[np.isfinite(v)]
+    if np.any(known != known.round()):
+        fillers.append(0.0)
+    return np.isin(v, fillers)
+
+
+def _read_errors(path: Path, velocities: Plane, grid: Grid, to_km_s: float) -> Floats:
+    """In km/s. The extension's name tells errors from variances and inverse variances."""
+    with open_plane(path) as plane:
+        name, unit = plane.hdu.name.upper(), plane.hdu.header.get("BUNIT")
+    power = -0.5 if name.endswith("IVAR") else 0.5 if name.endswith(("VAR", "VARIANCE")) else 1
+    values = read_map("data.error", path, grid, velocities.whole)
+    if not np.any(values > 0):
+        raise InputError(f"data.error: {path} holds no positive value")
+    errors: Floats = np.where(values > 0, values, np.nan) ** power
+    return errors * (_speed(unit) or to_km_s)

@@ -1,0 +1,150 @@
+"""What a rotation run's samples imply: curves, residuals and true velocities."""
+
+from functools import cached_property
+from typing import NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from ..arrays import Floats
+from ..models.rotation import RotationModel
+from ..models.rotation_kernel import GEOMETRY
+from ..models.rotation_survey import disc_radii
+from .posterior import Posterior
+
+CURVE_DRAWS = 4000
+FIELD_WORK = 400_000  # draws times points, for what is computed at every point
+RADII = 60
+FEWEST_IN_RING = 3
+PAIRS = 2_000_000
+
+
+class Correlogram(NamedTuple):
+    separation: Floats  # arcsec
+    residuals: Floats
+    whitened: Floats
+
+
+class Fit:
+    """Arrays over points cover those that the model uses."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self.posterior, self.data = posterior, posterior.data
+        self.model = cast(RotationModel, posterior.model)
+        self.draws = [
+            self.model.expand(dict(zip(posterior.names, row, strict=True)))
+            for row in posterior.draws(CURVE_DRAWS).tolist()
+        ]
+        self.median = {n: float(np.median([d[n] for d in self.draws])) for n in self.draws[0]}
+        self.disc_radii = disc_radii(
+            {n: self.median[n] for n in GEOMETRY if n in self.median}, self.model.x, self.model.y
+        )
+
+    @cached_property
+    def radii(self) -> Floats:
+        ranked = np.sort(self.disc_radii)
+        return np.linspace(ranked[0], ranked[-FEWEST_IN_RING], RADII)
+
+    @cached_property
+    def ring_counts(self) -> NDArray[np.intp]:
+        """How many points lie near each radius."""
+        half_width = max(self.model.guess["spacing"], self.radii[1] - self.radii[0])
+        inner, outer = np.searchsorted(
+            np.sort(self.disc_radii), [self.radii - half_width, self.radii + half_width]
+        )
+        return np.asarray(outer - inner)
+
+    @cached_property
+    def curves(self) -> dict[str, Floats]:
+        """Each profile's draws [draw, radius]; NaN where there are no data."""
+        drawn = [self.model.flow.curves(values, self.radii) for values in self.draws]
+        covered = self.ring_counts >= FEWEST_IN_RING
+        return {n: np.where(covered, [each[n] for each in drawn], np.nan) for n in drawn[0]}
+
+    @cached_property
+    def _few_draws(self) -> list[dict[str, float]]:
+        return self.draws[: max(FIELD_WORK // len(self.model.v), 20)]
+
+    @cached_property
+    def disc(self) -> Floats:
+        """The disc's posterior mean velocity at every point, wild ones too."""
+        x, y = self.data["x"], self.data["y"]
+        total = sum(self.model.flow.velocities(values, x, y) for values in self._few_draws)
+        return np.asarray(total) / len(self._few_draws)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        return self.model.v - self.disc[self.model.used]
+
+    @cached_property
+    def standardised(self) -> Floats:
+        noise = self.median.get("error_scale", 1.0) * self.model.dv
+        return self.residuals / np.hypot(noise, self.median["sigma_los"])
+
+    @cached_property
+    def whitened(self) -> Floats:
+        return self.model.residuals.whiten(self.best, self.residuals)
+
+    @property
+    def best(self) -> dict[str, float]:
+        """One sample: where noise parameters trade off, their medians do not belong together."""
+        return self.model.expand(self.posterior.best)
+
+    @cached_property
+    def true_velocities(self) -> tuple[Floats, Floats]:
+        """The posterior mean and standard deviation of what was measured, free of its noise."""
+        means, variances = [], []
+        for values in self._few_draws[:200]:
+            disc = self.model.expected(values)
+            departure, variance = self.model.residuals.departures(values, self.model.v - disc)
+            means.append(disc + departure)
+            variances.append(variance)
+        return np.mean(means, axis=0), np.sqrt(np.var(means, axis=0) + np.mean(variances, axis=0))
+
+    def neighbour_correlation(self, values: Floats) -> float:
+        positions = self.model.residuals.positions
+        pairs = KDTree(positions).query(positions, 2)[1]
+        return float(np.corrcoef(values[pairs.T])[0, 1])
+
+    @cached_property
+    def correlogram(self) -> Correlogram:
+        """Mean products of residuals in rings of separation, over their mean square."""
+        positions, spacing = self.model.residuals.positions, self.model.guess["spacing"]
+        anchors = self.posterior.rng().permutation(len(positions))[: PAIRS // len(positions)]
+        distance = np.linalg.norm(positions[anchors, None] - positions, axis=2)
+        edges = np.append(0.0, np.geomspace(1.2 * spacing, 2 * spacing + self.radii[-1], 14))
+        ring = np.searchsorted(edges, distance)
+        ring[np.arange(len(anchors)), anchors] = 0  # a point with itself
+        counts = np.bincount(ring.ravel())
+        filled = np.flatnonzero(counts[1 : len(edges)] >= 10) + 1
+
+        def mean(values: Floats) -> Floats:
+            return np.asarray(np.bincount(ring.ravel(), values.ravel())[filled] / counts[filled])
+
+        fields = (self.standardised, self.whitened)
+        return Correlogram(
+            mean(distance), *(mean(np.outer(f[anchors], f)) / np.mean(f**2) for f in fields)
+        )
+
+    @cached_property
+    def centre_modes(self) -> int:
+        names = [name for name in ("x_c", "y_c") if name in self.posterior.names]
+        if not names:
+            return 1
+        return count_modes(np.column_stack([self.posterior.column(name) for name in names]))
+
+
+def count_modes(samples: Floats) -> int:
+    """Peaks with 3% of samples [sample, axis] or more, parted by valleys of half their height."""
+    limits = np.percentile(samples, [0.2, 99.8], axis=0).T
+    density = ndimage.gaussian_filter(np.histogramdd(samples, 40, limits)[0], 1.5)
+    most = 1
+    for level in density.max() * np.geomspace(0.02, 0.5, 12):
+        labels, count = ndimage.label(density > level)
+        islands = np.arange(1, count + 1)
+        tall = ndimage.maximum(density, labels, islands) >= 2 * level
+        heavy = ndimage.sum(density, labels, islands) >= 0.03 * density.sum()
+        most = max(most, int(np.sum(tall & heavy)))
+    return most
