@@ -33,6 +33,7 @@ class Parameter:
     prior: Prior
     unit: str = ""
     label: str = ""
+    period: float | None = None  # an angle that is sampled unwrapped, and reported in [0, period)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ class Slot:
     label: str = ""
     low: float = -INFINITY
     high: float = INFINITY
+    period: float | None = None
 
 
 class ParameterSet:
@@ -37,8 +38,8 @@ class ParameterSet:
             for slot in slots
         }
         self.free = tuple(
-            Parameter(name, setting, self.slots[name].unit, self.slots[name].label)
-            for name, setting in self.settings.items()
+            Parameter(slot.name, setting, slot.unit, slot.label, slot.period)
+            for slot, setting in zip(slots, self.settings.values(), strict=True)
             if isinstance(setting, Prior)
         )
         self.names = tuple(parameter.name for parameter in self.free)
@@ -80,6 +81,14 @@ class ParameterSet:
         if other not in alike:
             raise ValueError(f"give a number, a prior or a name among: {', '.join(alike)}")
         return other
+
+
+def in_order(names: Sequence[str], values: Mapping[str, float]) -> list[float]:
+    """The values of these parameters; any others are passed over."""
+    try:
+        return [float(values[name]) for name in names]
+    except KeyError as missing:
+        raise InputError(f"no value for {missing}; give one for {', '.join(names)}") from None
 
 
 def _within_limits(slot: Slot, value: float) -> float:

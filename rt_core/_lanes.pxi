@@ -1,0 +1,137 @@
+# Short float vectors, written as if they were scalars, and the scratch memory they live in.
+#
+# `lanes` is as wide as the CPU's registers; an `octet` always holds eight floats. Both are the
+# compiler's generic vectors, so they need no intrinsics. Cython is told that they are its widest
+# scalar, so that it never casts them. Mix them only with float (not double) scalars, and with
+# exact binary constants such as 0.5.
+
+cimport cython
+from libc.math cimport sqrtf
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
+
+cdef extern from * nogil:
+    """
+    #if defined(__AVX512F__)
+    #define WIDTH 16
+    #elif defined(__AVX2__)
+    #define WIDTH 8
+    #else
+    #define WIDTH 4
+    #endif
+    #define VECTOR(n) __attribute__((vector_size(4 * (n)), aligned(4), may_alias))
+    typedef float lanes VECTOR(WIDTH);
+    typedef int int_lanes VECTOR(WIDTH);
+    typedef float octet VECTOR(8);
+    typedef float quartet VECTOR(4);
+    #define splat(x) ((float)(x) - (lanes){0})
+    #define splat8(x) ((float)(x) - (octet){0})
+    #define bits_of(v) ((int_lanes)(v))
+    #define from_bits(v) ((lanes)(v))
+    #define truncated(v) __builtin_convertvector(v, int_lanes)
+    #define as_floats(v) __builtin_convertvector(v, lanes)
+    #define exceeds(a, b) ((a) > (b))
+    """
+    enum: WIDTH
+    ctypedef long double lanes
+    ctypedef int int_lanes
+    ctypedef long double octet
+    ctypedef long double quartet
+    lanes splat(float)
+    octet splat8(float)
+    int_lanes bits_of(lanes)
+    lanes from_bits(int_lanes)
+    int_lanes truncated(lanes)
+    lanes as_floats(int_lanes)
+    int_lanes exceeds(lanes, lanes)
+
+
+cdef inline lanes* at(const float* values, Py_ssize_t index) noexcept nogil:
+    """The vector that starts at values[index]."""
+    return <lanes*>(values + index)
+
+
+cdef inline int vectors(int count) noexcept nogil:
+    return (count + WIDTH - 1) // WIDTH
+
+
+cdef inline lanes larger(lanes a, lanes b) noexcept nogil:
+    cdef int_lanes first = exceeds(a, b)
+    return from_bits((bits_of(a) & first) | (bits_of(b) & ~first))
+
+
+cdef inline lanes clamp(lanes x, float low, float high) noexcept nogil:
+    return -larger(-larger(x, splat(low)), splat(-high))
+
+
+cdef inline lanes vabs(lanes x) noexcept nogil:
+    return from_bits(bits_of(x) & 0x7fffffff)
+
+
+cdef inline lanes vsqrt(lanes x) noexcept nogil:
+    cdef int lane
+    for lane in range(WIDTH):
+        (<float*>&x)[lane] = sqrtf((<float*>&x)[lane])
+    return x
+
+
+cdef inline lanes vexp(lanes x) noexcept nogil:
+    """exp(x) to 2e-7 for x < 88. It levels off at exp(-45), clear of slow subnormal numbers."""
+    cdef float rounder = 12582912  # 1.5 x 2^23: adding it leaves an integer in the low bits
+    cdef lanes exponent = larger(x, splat(-45)) * <float>1.4426950408889634
+    cdef lanes whole = exponent + rounder
+    cdef lanes part = exponent - (whole - rounder)
+    cdef lanes power = part * <float>1.3264727e-3 + <float>9.6715129e-3
+    power = (power * part + <float>5.5507337e-2) * part + <float>0.24022242
+    power = (power * part + <float>0.69314698) * part + 1.0
+    return from_bits(bits_of(power) + (bits_of(whole) << 23))
+
+
+cdef inline lanes vlog(lanes x) noexcept nogil:
+    """ln(x) for x > 0."""
+    cdef int_lanes exponent = (bits_of(x) - 0x3f3504f3) >> 23  # the bits of sqrt(1/2)
+    cdef lanes mantissa = from_bits(bits_of(x) - (exponent << 23))
+    cdef lanes s = (mantissa - 1.0) / (mantissa + 1.0)
+    cdef lanes series = (s * s * <float>0.2987 + <float>0.39977) * s * s + <float>0.666668
+    return as_floats(exponent) * <float>0.6931471805599453 + s * (series * s * s + 2.0)
+
+
+cdef inline float total(const float* values, int count) noexcept nogil:
+    cdef float result = 0
+    cdef int i
+    for i in range(count):
+        result += values[i]
+    return result
+
+
+cdef inline float sum8(octet x) noexcept nogil:
+    cdef quartet half = (<quartet*>&x)[0] + (<quartet*>&x)[1]
+    cdef float* part = <float*>&half
+    return (part[0] + part[2]) + (part[1] + part[3])
+
+
+@cython.final
+cdef class Scratch:
+    """The working memory of one call, freed with this object."""
+
+    cdef void** newest  # each block starts with the address of the one before it
+
+    cdef float* empty(self, Py_ssize_t count) except NULL nogil:
+        """Aligned floats, with room for one vector past the end."""
+        cdef void** block = <void**>malloc(4 * count + 192)
+        if block == NULL:
+            with gil:
+                raise MemoryError
+        block[0] = self.newest
+        self.newest = block
+        return <float*>((<size_t>block + 72) // 64 * 64)
+
+    cdef float* zeros(self, Py_ssize_t count) except NULL nogil:
+        return <float*>memset(self.empty(count), 0, 4 * count + 64)
+
+    def __dealloc__(self):
+        cdef void** block
+        while self.newest != NULL:
+            block = self.newest
+            self.newest = <void**>block[0]
+            free(block)

@@ -1,0 +1,103 @@
+# Where nodes and cell edges go. Their counts are fixed and their places move smoothly with the
+# galaxy's parameters, which keeps a likelihood smooth.
+
+from libc.math cimport asinh, sinh
+
+cdef struct Stretch:
+    # x = outer asinh(core / outer sinh u). Even steps in u are even in x inside `core`,
+    # geometric from there to `outer`, and even again beyond.
+    double core, outer
+
+cdef struct Rule:
+    # Quadrature nodes within [-1, 1], padded to whole vectors.
+    const float* nodes
+    const float* weights
+    int count
+
+cdef struct Scales:
+    # Smooth summaries of all the components' sizes.
+    double thinnest, thickest, dust_height, light_length, dust_length
+
+cdef float[64] T
+
+
+cdef Rule read_rule(rule):
+    cdef const float[:, ::1] table = rule.table
+    return Rule(&table[0, 0], &table[1, 0], rule.count)
+
+
+cdef void place(
+    const Rule* rule, Stretch stretch, double length, float* nodes, float* weights
+) noexcept nogil:
+    """Stretch a rule so that 1 falls on `length`."""
+    cdef double outer = hypot(stretch.outer, length / 30)
+    cdef float ratio = stretch.core / outer
+    cdef float span = asinh(sinh(length / outer) / ratio)
+    cdef lanes u, grown, sine, root, x
+    cdef int i
+    for i from 0 <= i < rule.count by WIDTH:
+        u = at(rule.nodes, i)[0] * span
+        grown = vexp(vabs(u))
+        sine = (grown - splat(1) / grown) * (<float>0.5 * ratio)
+        root = vsqrt(sine * sine + 1.0)
+        x = vlog(sine + root) * <float>outer
+        at(nodes, i)[0] = from_bits(bits_of(x) | (bits_of(u) ^ bits_of(vabs(u))))
+        at(weights, i)[0] = (
+            at(rule.weights, i)[0] * (grown + splat(1) / grown) / root
+            * <float>(0.5 * stretch.core * span)
+        )
+
+
+cdef void place_between(
+    const Rule* rule, float start, float end, float* nodes, float* weights
+) noexcept nogil:
+    """Lay a rule on [0, 1] evenly from start to end."""
+    cdef int i
+    for i from 0 <= i < rule.count by WIDTH:
+        at(nodes, i)[0] = at(rule.nodes, i)[0] * (end - start) + start
+        at(weights, i)[0] = vabs(at(rule.weights, i)[0] * (end - start))
+
+
+cdef void insert_sorted(double* values, int count, double value) noexcept nogil:
+    while count > 0 and values[count - 1] > value:
+        values[count] = values[count - 1]
+        count -= 1
+    values[count] = value
+
+
+cdef inline double soft_min(double a, double b) noexcept nogil:
+    return 1 / hypot(1 / a, 1 / b)
+
+
+cdef Scales measure(const Galaxy* galaxy) noexcept nogil:
+    cdef Scales s = Scales(1e30, 0, 0, 1e30, 1e30)
+    cdef const Disc* disc
+    cdef const Bulge* bulge
+    cdef int i
+    for i in range(galaxy.n_stars + galaxy.n_dust):
+        if i < galaxy.n_stars:
+            disc = &galaxy.stars[i]
+            s.light_length = soft_min(s.light_length, soft_min(disc.scale_length, disc.radius))
+        else:
+            disc = &galaxy.dust[i - galaxy.n_stars]
+            s.dust_length = soft_min(s.dust_length, soft_min(disc.scale_length, disc.radius))
+            s.dust_height = hypot(s.dust_height, disc.scale_height)
+        s.thinnest = soft_min(s.thinnest, disc.scale_height)
+        s.thickest = hypot(s.thickest, disc.scale_height)
+    for i in range(galaxy.n_bulges):
+        bulge = &galaxy.bulges[i]
+        s.light_length = soft_min(s.light_length, 0.25 * bulge.effective_radius)
+        s.thinnest = soft_min(s.thinnest, 0.25 * bulge.effective_radius * bulge.flattening)
+        s.thickest = hypot(s.thickest, bulge.radius * bulge.flattening / 7)
+    return s
+
+
+cdef double edge_on_depth(const Galaxy* galaxy) noexcept nogil:
+    """Roughly, from the centre to the rim. Its logarithm says how high the dust is opaque."""
+    cdef double depth = 0
+    cdef const Disc* disc
+    cdef int i
+    for i in range(galaxy.n_dust):
+        disc = &galaxy.dust[i]
+        depth += disc.amount / (2 * disc.scale_height) * soft_min(disc.scale_length, disc.radius)
+    return depth

@@ -1,0 +1,3 @@
+"""The fast engine, compiled for AVX2."""
+
+include "_ordinates.pyx"

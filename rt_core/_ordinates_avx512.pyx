@@ -1,0 +1,3 @@
+"""The fast engine, compiled for AVX512."""
+
+include "_ordinates.pyx"

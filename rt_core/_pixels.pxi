@@ -1,0 +1,75 @@
+# From rays to a grid of pixels.
+
+
+cdef void spread_column(
+    const float* flux, int count, float u, float v, float du, float dv, float* canvas, int width,
+    int height,
+) noexcept nogil:
+    """Spread flux[j], which lies at (u + j du, v + j dv), over 4 x 4 pixels."""
+    cdef float[4 * WIDTH] across, along
+    cdef float[WIDTH] counting
+    cdef int_lanes corner
+    cdef lanes index
+    cdef quartet weights
+    cdef float* pixels
+    cdef int j, lane, tap
+    cdef int start = 0, end = count
+    while start < end and flux[start] == 0:
+        start += 1
+    while start < end and flux[end - 1] == 0:
+        end -= 1
+    cdef double first = start, last = end - 1
+    keep_within(u, du, 1.001, width - 2.001, &first, &last)
+    keep_within(v, dv, 1.001, height - 2.001, &first, &last)
+    if first > last:
+        return
+    end = <int>last + 1
+    for lane in range(WIDTH):
+        counting[lane] = lane
+    for j from <int>ceil(first) <= j < end by WIDTH:
+        index = at(counting, 0)[0] + <float>j
+        corner = (
+            spline(clamp(index * du + u, 1, width - 2.001), across, WIDTH)
+            + spline(clamp(index * dv + v, 1, height - 2.001), along, WIDTH) * width
+        )
+        for lane in range(min(<int>WIDTH, end - j)):
+            for tap in range(4):
+                (<float*>&weights)[tap] = across[tap * WIDTH + lane]
+            weights *= flux[j + lane]
+            pixels = canvas + (<int*>&corner)[lane]
+            for tap in range(4):
+                (<quartet*>(pixels + tap * width))[0] += weights * along[tap * WIDTH + lane]
+
+
+cdef inline void keep_within(
+    double start, double step, double low, double high, double* first, double* last
+) noexcept nogil:
+    """Narrow [first, last] to the j for which low <= start + j step <= high."""
+    if step == 0:
+        step = 1e-30
+    first[0] = max(first[0], min((low - start) / step, (high - start) / step))
+    last[0] = min(last[0], max((low - start) / step, (high - start) / step))
+
+
+def spread(
+    const float[::1] x, const float[:, ::1] flux, double spacing, matrix, centre,
+    float[:, ::1] canvas,
+):
+    """Add the rays at (+-x[i], (j - middle) spacing) to a canvas, with cubic B-spline weights.
+
+    A ray at (x, y) lands at centre + matrix @ (x, y). One within a pixel of the edge is dropped.
+    """
+    cdef double ux, uy, vx, vy, u, v, middle = (flux.shape[1] - 1) / 2.0
+    (ux, uy), (vx, vy) = matrix
+    u, v = centre
+    cdef Py_ssize_t i
+    cdef int side
+    with nogil:
+        for i in range(x.shape[0]):
+            for side in range(-1, 2, 2):
+                spread_column(
+                    &flux[i, 0], flux.shape[1],
+                    u + side * x[i] * ux - middle * spacing * uy,
+                    v + side * x[i] * vx - middle * spacing * vy,
+                    spacing * uy, spacing * vy, &canvas[0, 0], canvas.shape[1], canvas.shape[0],
+                )

@@ -1,0 +1,159 @@
+# One order of scattering: carry a source through the cells, by discrete ordinates.
+#
+# A direction has the vertical cosine +mu or -mu, the sine s, and an azimuth phi from the local
+# radial direction. A cell of volume V, with ring faces A and floor B, balances
+#
+#     s |cos phi| (A I)|entry..exit + s (A_outer - A_inner) (sin phi I)|entry..exit / dphi
+#         + mu B I|entry..exit + k V I = source V
+#
+# with I_exit = I_entry + gain (I - I_entry) in each of R, phi and z. A ray's phi only falls, so
+# the azimuths are taken from pi to 0. Eight values of mu travel together as one octet.
+# Intensities are stored as [octet, layer, ring, azimuth, down or up].
+
+cdef struct Directions:
+    int octets, azimuths, inward  # the first `inward` azimuths point towards the axis
+    const octet* mu
+    const octet* sine
+    const octet* weight  # sums to 1
+    const float* arc  # [azimuth] dphi / pi
+    const float* radial  # |mean of cos phi|
+    const float* turn_in  # the phi term is s (A_outer - A_inner) (turn_out I - turn_in I_entry)
+    const float* turn_out
+    const float* turn_gain
+
+cdef struct Passage:
+    # One cell's coefficients for one azimuth: I = (source V + inflows) / outflow.
+    octet radial_gain, radial_inflow, per_outflow
+
+cdef struct Crossing:
+    # Those that are the same for all azimuths.
+    octet vertical_gain, vertical_inflow, turning
+
+cdef struct Transport:
+    Passage* passages  # [octet, layer, ring, azimuth]
+    Crossing* crossings  # [octet, layer, ring]
+    octet* vertical  # [ring, azimuth] intensity on the face that the sweep has reached
+    octet* turned  # [ring] intensity that has turned from inward to outward
+    octet* radial  # [azimuth]
+
+
+cdef inline octet exit_gain(octet depth) noexcept nogil:
+    """2 across a thin cell and 1 across a thick one, following exp(-depth) to fourth order."""
+    return ((depth + 4.0) * depth + 12.0) / ((depth + 3.0) * depth + 6.0)
+
+
+cdef void prepare_cell(
+    const Cells* cells, const Directions* directions, int block, int layer, int ring,
+    const octet* slant, Crossing* crossing, Passage* passages,
+) noexcept nogil:
+    cdef float inner = cells.radii[ring], outer = cells.radii[ring + 1]
+    cdef float thickness = cells.heights[layer + 1] - cells.heights[layer]
+    cdef float opacity = cells.opacity[layer * cells.rings + ring]
+    cdef float radial_depth = min(T[35] * opacity / (0.5 * (inner + outer) * thickness), 1e6)
+    cdef octet lift = directions.mu[block] * <float>(0.5 * (outer + inner) * (outer - inner))
+    cdef octet sideways = directions.sine[block] * thickness, flow, gain
+    cdef float entry, leave
+    cdef int azimuth
+    crossing.vertical_gain = exit_gain(splat8(opacity * T[34]) / lift)
+    crossing.vertical_inflow = lift * crossing.vertical_gain
+    crossing.turning = sideways * (outer - inner)
+    for azimuth in range(directions.azimuths):
+        entry = outer if azimuth < directions.inward else inner
+        leave = inner if azimuth < directions.inward else outer
+        flow = sideways * directions.radial[azimuth]
+        gain = exit_gain(slant[azimuth] * radial_depth)
+        passages[azimuth].radial_gain = gain
+        passages[azimuth].radial_inflow = flow * (gain * leave + (entry - leave))
+        passages[azimuth].per_outflow = splat8(1) / (
+            flow * gain * leave + crossing.turning * directions.turn_out[azimuth]
+            + crossing.vertical_inflow + opacity
+        )
+
+
+cdef int prepare_transport(
+    Transport* transport, const Cells* cells, const Directions* directions, Scratch scratch
+) except -1 nogil:
+    cdef Py_ssize_t count = directions.octets * cells.layers * cells.rings, cell = 0
+    cdef int azimuths = directions.azimuths, block, layer, ring, azimuth
+    transport.passages = <Passage*>scratch.empty(24 * count * azimuths)
+    transport.crossings = <Crossing*>scratch.empty(24 * count)
+    transport.vertical = <octet*>scratch.empty(8 * cells.rings * azimuths)
+    transport.turned = <octet*>scratch.empty(8 * cells.rings)
+    transport.radial = <octet*>scratch.empty(8 * azimuths)
+    cdef octet* slant = <octet*>scratch.empty(8 * azimuths)  # path per unit of radius
+    for block in range(directions.octets):
+        for azimuth in range(azimuths):
+            slant[azimuth] = splat8(1) / (directions.sine[block] * directions.radial[azimuth])
+        for layer in range(cells.layers):
+            for ring in range(cells.rings):
+                prepare_cell(
+                    cells, directions, block, layer, ring, slant,
+                    transport.crossings + cell, transport.passages + cell * azimuths,
+                )
+                cell += 1
+    return 0
+
+
+cdef inline octet cross_cell(
+    const Directions* directions, int first, int last, Crossing crossing, const Passage* passages,
+    octet turning, octet* radial, octet* vertical, octet* field,
+) noexcept nogil:
+    """Solve one cell for a run of azimuths, and return the intensity that turns out of it."""
+    cdef octet mean
+    cdef int azimuth
+    for azimuth in range(first, last):
+        mean = passages[azimuth].per_outflow * (
+            field[2 * azimuth]
+            + crossing.vertical_inflow * vertical[azimuth]
+            + passages[azimuth].radial_inflow * radial[azimuth]
+            + crossing.turning * directions.turn_in[azimuth] * turning
+        )
+        vertical[azimuth] += crossing.vertical_gain * (mean - vertical[azimuth])
+        radial[azimuth] += passages[azimuth].radial_gain * (mean - radial[azimuth])
+        turning += (mean - turning) * directions.turn_gain[azimuth]
+        field[2 * azimuth] = mean
+    return turning
+
+
+cdef void sweep_layer(
+    const Transport* shared, const Directions* all_directions, int rings, Py_ssize_t first_cell,
+    octet* field,
+) noexcept nogil:
+    """Cross one layer from the rim to the axis, and out again."""
+    cdef Transport transport = shared[0]  # local copies, which no store can alias
+    cdef Directions directions = all_directions[0]
+    cdef int azimuths = directions.azimuths, ring, azimuth
+    cdef Py_ssize_t cell
+    for azimuth in range(directions.inward):
+        transport.radial[azimuth] = splat8(0)
+    for ring in range(rings - 1, -1, -1):
+        cell = first_cell + ring
+        transport.turned[ring] = cross_cell(
+            &directions, 0, directions.inward, transport.crossings[cell],
+            transport.passages + cell * azimuths, splat8(0), transport.radial,
+            transport.vertical + ring * azimuths, field + 2 * cell * azimuths,
+        )
+    for azimuth in range(directions.inward, azimuths):
+        transport.radial[azimuth] = transport.radial[0]  # on the axis all azimuths are alike
+    for ring in range(rings):
+        cell = first_cell + ring
+        cross_cell(
+            &directions, directions.inward, azimuths, transport.crossings[cell],
+            transport.passages + cell * azimuths, transport.turned[ring], transport.radial,
+            transport.vertical + ring * azimuths, field + 2 * cell * azimuths,
+        )
+
+
+cdef void sweep(
+    const Transport* transport, const Cells* cells, const Directions* directions, octet* field
+) noexcept nogil:
+    """Replace source x V by the intensity it gives: down to the midplane, a mirror, and up."""
+    cdef int block, layer
+    cdef Py_ssize_t base
+    for block in range(directions.octets):
+        base = block * cells.layers * cells.rings
+        memset(transport.vertical, 0, cells.rings * directions.azimuths * sizeof(octet))
+        for layer in range(cells.layers - 1, -1, -1):
+            sweep_layer(transport, directions, cells.rings, base + layer * cells.rings, field)
+        for layer in range(cells.layers):
+            sweep_layer(transport, directions, cells.rings, base + layer * cells.rings, field + 1)

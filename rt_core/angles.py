@@ -1,0 +1,114 @@
+"""The fast engine's directions, and the phase function between them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Floats, Singles
+
+OCTET = 8  # polar directions come in sets of this many
+GROUP = 4  # and cosine modes in sets of this many
+P = dict(mu=1.08, phi=1.3, gain=2.0)
+
+
+@dataclass(frozen=True)
+class Angles:
+    """The tables that `Directions` in _sweep.pxi and `Phase` in _scattering.pxi describe."""
+
+    mu: Singles
+    sine: Singles
+    weight: Singles
+    inward: int
+    arc: Singles
+    radial: Singles
+    turn_in: Singles
+    turn_out: Singles
+    turn_gain: Singles
+    analysis: Singles
+    synthesis: Singles
+    matrices: Singles
+    sample_cosines: Singles
+    sample_modes: Singles
+
+
+def polar_rule(count: int) -> tuple[Floats, Floats]:
+    """Cosines in (0, 1), crowded towards the plane, along which a thin disc is brightest."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    t = (nodes + 1) / 2
+    elevation = np.pi / 2 * t ** P["mu"]
+    mu = np.sin(elevation)
+    weights = weights * t ** (P["mu"] - 1) * np.cos(elevation)
+    if P.get("plain"):
+        mu = t ** P["mu"]
+        weights = np.polynomial.legendre.leggauss(count)[1] * t ** (P["mu"] - 1)
+    return mu, weights / weights.sum()
+
+
+def azimuth_edges(inward: int, outward: int) -> Floats:
+    """From pi down to 0, crowded towards 0, which is how light leaves a compact source."""
+    inner = np.linspace(np.pi, np.pi / 2, inward, endpoint=False)
+    return np.concatenate([inner, np.pi / 2 * np.linspace(1, 0, outward + 1) ** P["phi"]])
+
+
+def cosine_transforms(edges: Floats, modes: int) -> tuple[Floats, Floats]:
+    """[bin, mode] matrices from the bins' means to cosine modes, and back.
+
+    The modes are those of the smoothest function that has these means.
+    """
+    orders = np.arange(8 * len(edges))
+    integrals = edges[:, None] * np.sinc(np.outer(edges, orders) / np.pi)
+    means = np.diff(integrals, axis=0) / np.diff(edges)[:, None]
+    expected = means / (1.0 + orders) ** P.get("smooth", 4)
+    return np.linalg.solve(expected @ means.T, expected)[:, :modes], means[:, :modes]
+
+
+def phase_modes(mu: Floats, weight: Floats, g: float, modes: int) -> Floats:
+    """[mode, to mu, from mu, even or odd] for the Henyey-Greenstein function."""
+    phi = (np.arange(128) + 0.5) * np.pi / 128
+    transform = np.cos(np.outer(np.arange(modes), phi)) / len(phi)
+    sine = np.sqrt(1 - mu**2)
+    across = np.multiply.outer(np.cos(phi), np.outer(sine, sine))
+    same, opposite = (
+        np.einsum("mp,pij->mij", transform, (1 + g**2 - 2 * g * (across + along)) ** -1.5)
+        * ((1 - g**2) * weight / 2)
+        for along in (np.outer(mu, mu), -np.outer(mu, mu))
+    )
+    # What the quadrature misses of the sharp peak goes straight on, so photons are conserved.
+    peak = same if g >= 0 else opposite
+    signs = np.sign(g or 1) ** np.arange(modes)
+    peak += np.multiply.outer(signs, np.diag(1 - (same[0] + opposite[0]).sum(axis=1)))
+    return np.stack([same + opposite, same - opposite], axis=-1) / 2
+
+
+def build_angles(octets: int, inward: int, outward: int, groups: int, g: float) -> Angles:
+    mu, weight = polar_rule(OCTET * octets)
+    edges = azimuth_edges(inward, outward)
+    width = -np.diff(edges)
+    entry, leave = np.sin(edges[:-1]) / width, np.sin(edges[1:]) / width
+    gain = np.where(np.arange(len(width)) == 0, 1.0, P["gain"])
+
+    orders = np.arange(GROUP * -(-len(width) // GROUP))
+    analysis, synthesis = cosine_transforms(edges, len(orders))
+
+    matrices = phase_modes(mu, weight, g, GROUP * groups)
+    matrices = matrices.reshape(groups, GROUP, octets, OCTET, len(mu), 2).transpose(
+        0, 2, 4, 1, 5, 3
+    )
+    samples = (np.arange(3 * len(width)) + 0.5) * np.pi / (3 * len(width))
+    tables = {
+        "mu": mu,
+        "sine": np.sqrt(1 - mu**2),
+        "weight": weight,
+        "arc": width / np.pi,
+        "radial": abs(entry - leave),
+        "turn_in": leave * (gain - 1) + entry,
+        "turn_out": leave * gain,
+        "turn_gain": gain,
+        "analysis": analysis,
+        "synthesis": synthesis,
+        "matrices": matrices,
+        "sample_cosines": np.cos(samples),
+        "sample_modes": np.cos(np.outer(samples, orders)),
+    }
+    singles = {name: np.ascontiguousarray(table, np.float32) for name, table in tables.items()}
+    return Angles(inward=inward, **singles)
