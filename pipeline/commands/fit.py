@@ -12,8 +12,18 @@ from ..fitting import carry_out
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("config", type=Path, metavar="CONFIG")
+    add_options(parser)
+
+
+def add_options(parser: ArgumentParser, default_run: Path | None = None) -> None:
     parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="RUN", help="the run folder"
+        "-o",
+        "--output",
+        type=Path,
+        default=default_run,
+        required=default_run is None,
+        metavar="RUN",
+        help="the run folder" + (f" (default: {default_run})" if default_run else ""),
     )
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="override a config key"
