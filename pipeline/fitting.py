@@ -80,6 +80,7 @@ def _fit(
         if _is_finished(run, config):
             return
         data = run.data  # to the last bit what the chain began with
+        del run  # or it would keep the file's old versions on disk
 
     from .display import logging_to
     from .inference.sampler import walker_count

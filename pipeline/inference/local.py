@@ -67,7 +67,7 @@ class LocalPool(Pool):
         self._busy_seconds = 0.0
 
     def __str__(self) -> str:
-        return f"up to {self._size} processes"
+        return f"up to {self._size} processes" if self._size > 1 else super().__str__()
 
     def load(self, model: Model) -> None:
         super().load(model)

@@ -46,11 +46,11 @@ def find(chain: History) -> Stall | None:
     if newest is None:
         return None
     start = int(newest["start"])
-    checks = [
-        _Check(step, tau, (step - int(check["burn_in"])) / tau)
-        for step, check in chain.history("check", start)
-        if check["start"] == start and (tau := float(np.max(check["tau_walker"]))) > 0
-    ]
+    checks = []
+    for step, check in chain.history("check", start):
+        tau = float(check["tau_walker"].max())
+        if check["start"] == start and tau > 0:
+            checks.append(_Check(step, tau, (step - int(check["burn_in"])) / tau))
     signs = (_still_walkers(chain, start, checks), _tau_jump(checks))
     return min((stall for stall in signs if stall), default=None)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import yaml
 
 from ..arrays import Arrays
+from ..config import parse_config, to_yaml
 from ..errors import InputError
 from ..protocol import Model
 from ..schema.common import Config
@@ -18,14 +18,12 @@ from .files import LOCK, replacing, sole_writer
 from .run import CHAIN, CONFIG, DATA, SUMMARY, Run
 
 # What `report` makes from the chain. The summary comes first, so it is the first to go.
-_REPORT = (SUMMARY, "summary.tex", "report.html", "model.fits")
+_REPORT = (SUMMARY, "summary.tex", "report.html", "model.fits", "samples.fits", "curves.ecsv")
 _FIGURES = "figures"
 
 
 def check_same_fit(run: Run, config: Config, data: Arrays) -> None:
     """Refuse unless these settings and data define the posterior that the run samples."""
-    from ..config import parse_config
-
     began_with = parse_config(run.definition["config"], run.path)
     _refuse(
         run.path,
@@ -52,12 +50,7 @@ def open_for_fit(path: Path, config: Config, data: Arrays, model: Model) -> Iter
     with sole_writer(path):
         definition = provenance.define(config, model)
         if (path / CHAIN).exists():
-            run = Run(path)
-            check_same_fit(run, config, data)
-            _refuse(path, provenance.changed_priors(run.definition, definition))
-            _check_whole(run)
-            discard_report(path)
-            _write_config(path, config, run.definition["sha256"])
+            _prepare_resume(Run(path), config, data, definition)
             chain = ChainWriter(path / CHAIN)
         else:  # the chain comes last: a folder that has one is complete
             with replacing(path / DATA) as draft, draft.open("wb") as file:
@@ -68,6 +61,18 @@ def open_for_fit(path: Path, config: Config, data: Arrays, model: Model) -> Iter
             yield chain
 
 
+def _prepare_resume(run: Run, config: Config, data: Arrays, definition: dict[str, Any]) -> None:
+    check_same_fit(run, config, data)
+    _refuse(run.path, provenance.changed_priors(run.definition, definition))
+    if (step := run.first_damaged_step()) is not None:
+        raise InputError(
+            f"{run.file} is damaged after its first {step} steps; restore a copy, "
+            f"or keep those with `dustlane truncate {run.path} --to {step}`"
+        )
+    _discard_report(run.path)
+    _write_config(run.path, config, run.definition["sha256"])
+
+
 @contextmanager
 def open_for_cut(path: Path) -> Iterator[ChainWriter]:
     with sole_writer(path), ChainWriter(path / CHAIN) as chain:
@@ -75,11 +80,11 @@ def open_for_cut(path: Path) -> Iterator[ChainWriter]:
 
 
 def cut(chain: ChainWriter, step: int, *, reseed: bool, reason: str) -> None:
-    discard_report(chain.file.parent)
+    _discard_report(chain.file.parent)
     chain.truncate(step, reseed=reseed, reason=reason)
 
 
-def discard_report(path: Path) -> None:
+def _discard_report(path: Path) -> None:
     for name in _REPORT:
         (path / name).unlink(missing_ok=True)
 
@@ -98,16 +103,8 @@ def _check_vacant(path: Path) -> None:
         )
 
 
-def _check_whole(run: Run) -> None:
-    if (step := run.first_damaged_step()) is not None:
-        raise InputError(
-            f"{run.file} is damaged after its first {step} steps; restore a copy, "
-            f"or keep those with `dustlane truncate {run.path} --to {step}`"
-        )
-
-
 def _write_config(path: Path, config: Config, checksums: dict[str, str]) -> None:
     origin = {"versions": provenance.versions(), "sha256": checksums}
     resolved = config.model_dump(mode="json") | {"provenance": origin}
     with replacing(path / CONFIG) as draft:
-        draft.write_text(yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True), "utf-8")
+        draft.write_text(to_yaml(resolved), "utf-8")

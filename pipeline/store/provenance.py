@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Arrays
+from ..data.fits import split_extension
 from ..protocol import Model, Prior
 from ..schema.common import Config
 
@@ -35,8 +36,8 @@ def checksums(config: Config) -> dict[str, str]:
     """The SHA-256 of each input file, by its key."""
     found = {}
     for key, value in _leaves(config.model_dump()):
-        if isinstance(value, Path) and value.is_file():
-            with value.open("rb") as file:
+        if isinstance(value, Path) and (path := split_extension(value)[0]).is_file():
+            with path.open("rb") as file:
                 found[key] = hashlib.file_digest(file, "sha256").hexdigest()
     return found
 
@@ -58,13 +59,12 @@ def _describe(prior: Prior) -> str:
 
 
 def changed_settings(old: Config, new: Config) -> list[str]:
-    """Files are left out: they may move, and `changed_data` compares what they hold."""
+    """Paths are left out: files may move, and `changed_data` compares what they hold."""
     before, after = (
         {
-            key: value
+            key: "a file" if isinstance(value, Path) else value
             for key, value in _leaves(config.model_dump())
-            if not isinstance(value, Path)
-            and not any(f"{key}.".startswith(f"{free}.") for free in _FREE_KEYS)
+            if not any(f"{key}.".startswith(f"{free}.") for free in _FREE_KEYS)
         }
         for config in (old, new)
     )

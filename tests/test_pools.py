@@ -1,0 +1,172 @@
+"""Serial, local and MPI pools give one chain, and fail loudly."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+import toys
+from hypothesis import given
+from hypothesis import strategies as st
+from slurm_cluster import PATH, wait_for
+
+import dustlane
+from benchmarks.kills import write_small_galaxy
+from dustlane.cluster import resources
+from dustlane.inference import local
+from dustlane.inference.interfaces import Step
+from dustlane.inference.pools import Pool, WorkerError, divide
+
+MPIEXEC = shutil.which("mpiexec", path=PATH)
+SHORT = ["sampler.max_steps=25", "sampler.walkers=10"]
+needs_mpi = pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec; the mpich wheel has one")
+
+
+def batch(count):
+    rng = np.random.default_rng(count)
+    return rng.normal(size=(count, 3)), rng.integers(2**63, size=count, dtype=np.uint64), False
+
+
+def command(model, config, run, overrides, ranks=1):
+    launcher = [MPIEXEC, "-n", str(ranks)] if ranks > 1 else []
+    settings = [f"--set={override}" for override in overrides]
+    return [*launcher, sys.executable, toys.__file__, model, "fit", config, "-o", run, *settings]
+
+
+def finish(words):
+    return subprocess.run(words, capture_output=True, text=True, timeout=300)
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Local workers start at once and are waited for, however little there is to do."""
+    monkeypatch.setattr(local, "_START_SECONDS", 0.0)
+    monkeypatch.setattr(local, "_LEAST_SHARE_SECONDS", 1e-9)
+
+
+class ManyHands(Pool):
+    def __init__(self, hands):
+        super().__init__()
+        self._hands = lambda calls: hands
+
+
+@given(st.integers(1, 40), st.integers(1, 60))
+def test_results_do_not_depend_on_the_number_of_hands(count, hands):
+    pool, model = ManyHands(hands), toys.Photons()
+    pool.load(model)
+    np.testing.assert_equal(pool.evaluate(*batch(count)), model.evaluate(*batch(count)))
+    assert pool.calls == count
+
+
+@given(st.integers(1, 60), st.integers(1, 310), st.integers(1, 300))
+def test_every_part_is_done_once_and_shares_are_even(points, parts, hands):
+    shares = [[(i, p) for i, run in own for p in run] for own in divide(points, parts, hands)]
+    assert [item for share in shares for item in share] == list(np.ndindex(points, parts))
+    assert len(shares) == min(hands, points * parts)
+    assert np.ptp([len(share) for share in shares]) <= 1
+
+
+def test_the_parent_and_its_workers_all_compute_on_one_thread(eager):
+    with resources.one_thread(), closing(local.LocalPool(3)) as pool:
+        for label in (1.0, 2.0):
+            pool.load(toys.Telltale(label))
+            process, threads, labels = pool.evaluate(*batch(10)).values.T
+            assert len(set(process)) == 3
+            assert os.getpid() in process
+            assert set(threads) == {1}
+            assert set(labels) == {label}
+        assert pool.worker_cpu_seconds > 0.05
+
+
+def test_a_cheap_likelihood_starts_no_worker():
+    with closing(local.LocalPool(8)) as pool:
+        pool.load(toys.Ball())
+        for _ in range(100):
+            pool.evaluate(*batch(56))
+        assert pool.worker_cpu_seconds == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [(toys.Raises, "a toy's own fault"), (toys.Exits, "SystemExit"), (toys.Dies, "status -9")],
+)
+def test_a_local_workers_failure_is_raised(eager, model, message):
+    with closing(local.LocalPool(2)) as pool:
+        pool.load(model())
+        with pytest.raises(WorkerError, match=message):
+            pool.evaluate(*batch(10))
+
+
+def test_an_unguarded_script_runs_once_and_a_kill_leaves_no_orphan(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import numpy as np, toys\n"
+        "from dustlane.inference.local import LocalPool\n"
+        "pool = LocalPool(2)\n"
+        "pool.load(toys.Telltale())\n"
+        "for _ in range(2):\n"
+        "    found = pool.evaluate(np.zeros((60, 3)), np.zeros(60, 'u8'), False)\n"
+        "print(*{int(pid) for pid in found.values[:, 0]}, flush=True)\n"
+        "pool.load(toys.Telltale())\n"
+        "pool.evaluate(np.zeros((10**5, 3)), np.zeros(10**5, 'u8'), False)\n"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(toys.__file__).parent)}
+    words = [sys.executable, tmp_path / "script.py"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, env=environment) as script:
+        processes = script.stdout.readline().split()
+        script.kill()
+        assert script.stdout.read() == b""  # returns once the worker, too, has closed the pipe
+    assert len(processes) == 2
+
+
+def test_slurms_allocation_limits_the_cores(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    assert resources.allowed_cores() == 1
+    monkeypatch.setenv("SLURM_NTASKS", "8")  # as in a batch script, which is not a rank
+    assert resources.launched_ranks() == 1
+
+
+@needs_mpi
+@pytest.mark.parametrize(("model", "ranks", "walkers"), [("real", 3, 12), ("Photons", 8, 8)])
+def test_a_seed_gives_one_chain_on_any_pool(tmp_path, eager, model, ranks, walkers):
+    """Eight ranks are more than the four proposals, so they share photons."""
+    config, overrides = write_small_galaxy(tmp_path), [*SHORT, f"sampler.walkers={walkers}"]
+    with toys.fitting(model):
+        serial = dustlane.fit(config, tmp_path / "serial", overrides=overrides, workers=1)
+        workers = dustlane.fit(config, tmp_path / "local", overrides=overrides, workers=3)
+    done = finish(command(model, config, tmp_path / "mpi", overrides, ranks))
+    assert done.returncode == 3, done.stderr
+    assert done.stdout.count("Report:") == 1
+    for run in (workers, dustlane.open_run(tmp_path / "mpi")):
+        assert run.likelihood_calls == serial.likelihood_calls
+        for field in Step._fields:
+            np.testing.assert_array_equal(run.read(field), serial.read(field))
+
+
+@needs_mpi
+@pytest.mark.parametrize("model", ["Raises", "Exits", "Dies"])
+def test_a_ranks_failure_fails_the_job(tmp_path, model):
+    done = finish(command(model, write_small_galaxy(tmp_path), tmp_path / "run", SHORT, 3))
+    assert done.returncode not in (0, 2, 3, 75)
+    assert model == "Dies" or "a worker failed" in done.stderr
+
+
+@needs_mpi
+def test_bad_input_is_reported_once_under_mpi(tmp_path):
+    done = finish(command("real", tmp_path / "none.yaml", tmp_path / "run", [], 3))
+    assert done.returncode == 2
+    assert len(done.stderr.splitlines()) == 1
+
+
+@needs_mpi
+def test_a_signal_to_mpiexec_saves_the_chain(tmp_path):
+    run = tmp_path / "run"
+    words = command("Ball", write_small_galaxy(tmp_path), run, ["sampler.ess=1000000000"], 3)
+    with subprocess.Popen(words) as job:
+        wait_for(lambda: (run / "chain.h5").exists() and dustlane.open_run(run).steps)
+        job.terminate()
+    assert job.returncode == 75
+    assert (run / "log.txt").read_text().endswith("stopped by SIGTERM\n")
