@@ -1,9 +1,13 @@
 """`dustlane report`"""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
-from ..errors import Exit
+from ..errors import Exit, InputError
+
+SAMPLE = Path("sample")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,16 +17,52 @@ def configure(parser: ArgumentParser) -> None:
         "--output",
         type=Path,
         metavar="DIR",
-        help="the folder for the report on all the runs together (default, for several: sample)",
+        help=f"the folder for the report on the runs together (for several, by default: {SAMPLE})",
     )
 
 
 def run(arguments: Namespace) -> Exit:
-    from ..report.build import write_report
+    from ..cluster.resources import one_thread
+
+    paths = list({path.resolve(): path for path in arguments.runs}.values())
+    with one_thread():
+        if len(paths) == 1 and arguments.output is None:
+            return _report_one(paths[0])
+        return _report_many(paths, arguments.output or SAMPLE)
+
+
+def _report_one(path: Path) -> Exit:
+    from ..report.build import PAGE, write_report
     from ..report.summary import format_table
     from ..store.run import open_run
 
-    found = open_run(arguments.runs[0])
-    print(format_table(write_report(found)))
-    print(f"\nReport: {found.path / 'report.html'}")
+    found = open_run(path)
+    print(f"{format_table(write_report(found))}\n\nReport: {found.path / PAGE}")
     return Exit.DONE
+
+
+def _report_many(paths: list[Path], folder: Path) -> Exit:
+    from ..report.build import write_report
+    from ..report.sample import PAGE, format_sample, write_sample
+    from ..store.run import CHAIN, open_run
+
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; -o takes a folder")
+    summaries: dict[Path, dict[str, Any]] = {}
+    failures: list[str] = []
+    status = Exit.DONE
+    for path in paths:
+        if path.resolve() == folder.resolve() and not (path / CHAIN).exists():
+            continue  # an earlier report, caught by a wildcard
+        try:
+            summaries[path] = write_report(open_run(path))
+            print(f"Reported on {path}", flush=True)
+        except Exception as error:  # whatever is wrong with one run, the others are reported
+            bad_input = isinstance(error, InputError)
+            status = Exit.BAD_INPUT if bad_input and status != Exit.FAILED else Exit.FAILED
+            failures.append(str(error) if str(path) in str(error) else f"{path}: {error!r}")
+            print(f"dustlane: {failures[-1]}", file=sys.stderr)
+    if summaries:
+        sample = write_sample(folder, summaries, failures)
+        print(f"\n{format_sample(sample)}\n\nReport: {folder / PAGE}")
+    return status

@@ -16,6 +16,7 @@ from .fitsheader import printable
 from .posterior import Posterior
 from .summary import plain, write_json, write_text
 
+PAGE = "report.html"
 FIGURES = "figures"
 DRAWN = ".drawn"  # lists the last report's figures, to tell them from a user's own
 MOST_CORNER_PARAMETERS = 20
@@ -27,7 +28,7 @@ def write_report(run: Run) -> Summary:
     posterior = Posterior(run)
     summary, findings = _write_summary(posterior)
     write_text(run.path / "summary.tex", latex.parameter_table(summary))
-    samples = {"samples.fits": partial(_write_samples, run, summary)} if run.steps else {}
+    samples = {"samples.fits": partial(_write_samples, posterior, summary)} if run.steps else {}
     for name, write in (samples | findings.files).items():
         with replacing(run.path / name) as draft:
             write(draft)
@@ -49,12 +50,15 @@ def _write_summary(posterior: Posterior) -> tuple[Summary, Findings]:
     return summary, findings
 
 
-def _write_samples(run: Run, summary: Summary, path: Path) -> None:
+def _write_samples(posterior: Posterior, summary: Summary, path: Path) -> None:
     """Thinning by half the shortest tau loses next to nothing."""
+    run = posterior.run
     shortest = min(row["tau"] or 1 for row in summary["parameters"].values())
     count = (run.steps - run.burn_in) * summary["walkers"]
     thin = max(1, int(shortest / 2), -(-count // MOST_SAMPLES))
     table = run.samples(thin)
+    for name, turns in zip(posterior.names, posterior.turns, strict=True):
+        table[name] += turns
     table.meta.update(OBJECT=printable(summary["name"]), THIN=thin, CONVERGE=summary["converged"])
     table.write(path, format="fits", overwrite=True)
 
@@ -69,7 +73,7 @@ def _write_page(posterior: Posterior, summary: Summary, findings: Findings) -> N
     own = len(findings.plates)
     parts = [tables.estimates(summary), *pictures[:own], *findings.tables, *pictures[own:]]
     write_page(
-        run.path / "report.html",
+        run.path / PAGE,
         title=summary["name"],
         subtitle=f"{summary['model']} model, dustlane {summary['version']}",
         summary=summary,
@@ -109,9 +113,7 @@ def _plates(posterior: Posterior, summary: Summary) -> list[Plate]:
             "Intervals against step",
             "The median and the 68% and 95% intervals, had the chain ended at that step. "
             "They should level off. A dashed line is the truth.",
-            partial(
-                chains.draw_intervals, parameters, posterior.kept, start, posterior.config.truth
-            ),
+            partial(chains.draw_intervals, parameters, posterior.kept, start, posterior.truth),
         ),
         Plate(
             "traces",
@@ -144,6 +146,8 @@ def _plates(posterior: Posterior, summary: Summary) -> list[Plate]:
 def _tau_history(posterior: Posterior, rows: dict[str, Summary]) -> list[Floats]:
     """The sampler's checks and the report's own: their steps, burn-ins and taus."""
     run = posterior.run
-    checks = {step: (step, each["burn_in"], each["tau"]) for step, each in run.history("check")}
+    checks: dict[int, tuple[object, ...]] = {
+        step: (step, each["burn_in"], each["tau"]) for step, each in run.history("check")
+    }
     checks[run.steps] = run.steps, posterior.start, [row["tau"] for row in rows.values()]
     return [np.array(column, float) for column in zip(*checks.values(), strict=True)]

@@ -62,11 +62,11 @@ def draw_intervals(
 
 def _grid(count: int, first: int, last: int) -> tuple[Figure, list[Axes]]:
     """Panels against step. Their places are fixed: a layout engine would double the cost."""
-    columns = min(count, 3 if count in (3, 5, 6, 9, 15) else 4 if count > 9 else 3)
+    columns = min(count, 3)
     rows = math.ceil(count / columns)
-    height, foot, head = 0.95, 0.4, 0.05  # inches
+    height, foot, head = 0.9, 0.4, 0.05  # inches
     figure = Figure((PAGE, rows * height + foot + head))
-    width, gutter = (PAGE - 0.15) / columns, 0.72
+    width, gutter = (PAGE - 0.15) / columns, 0.78
     panels = []
     for index in range(count):
         row, column = divmod(index, columns)
@@ -74,7 +74,7 @@ def _grid(count: int, first: int, last: int) -> tuple[Figure, list[Axes]]:
         box = np.array([left, bottom, width - gutter, height - 0.1])
         axes = figure.add_axes(tuple(box / np.tile(figure.get_size_inches(), 2)))
         axes.set(xlim=(first, last), ylim=(0, 1))
-        axes.xaxis.set_major_locator(MaxNLocator(6 - columns, integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
         if index + columns >= count:
             axes.set_xlabel("step")
         else:
@@ -88,7 +88,8 @@ def _set_scale(
 ) -> Scale:
     scale = Scale.around(parameter, values, truth)
     axes.set_yticks(*scale.ticks())
-    axes.set_ylabel(axis_label(parameter, scale.exponent, "\n"), size=7, labelpad=2)
+    axes.set_ylabel(axis_label(parameter, scale.exponent, "\n"), size=7.5)
+    axes.yaxis.set_label_coords(-0.42 / (axes.bbox.width / axes.figure.dpi), 0.5)
     return scale
 
 

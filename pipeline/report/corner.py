@@ -13,7 +13,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.path import Path
+from matplotlib.transforms import Affine2D
 
 from ..arrays import Floats
 from ..protocol import Parameter
@@ -26,7 +26,7 @@ from .style import BLUE, RED, axis_label, literal, symbol
 
 PITCH = 1.07  # from one panel to the next
 SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
-LEFT, BOTTOM, RIGHT, TOP = 1.0, 0.95, 1.4, 0.35  # margins in inches
+LEFT, BOTTOM, RIGHT, TOP = 1.0, 0.95, 1.4, 0.4  # margins in inches
 FONT = 10
 
 
@@ -38,10 +38,10 @@ def draw_corner(
     truths = [rows[parameter.name].get("truth") for parameter in parameters]
     scales = [Scale.around(*each) for each in zip(parameters, samples, truths, strict=True)]
     placed = [scale.place(column) for scale, column in zip(scales, samples, strict=True)]
-    axes = _canvas(count)
+    figure, axes = _canvas(count)
     regions = [
         [
-            Path(region.vertices + _origin(column, row, count), region.codes)
+            region.transformed(Affine2D().translate(*_origin(column, row, count)))
             for region in credible_regions(placed[column], placed[row])
         ]
         for column, row in combinations(range(count), 2)
@@ -51,23 +51,26 @@ def draw_corner(
         origin = _origin(index, index, count)
         _draw_marginal(axes, origin, placed[index], scale, rows[parameter.name])
         title = _estimate(parameter, rows[parameter.name])
-        axes.text(origin[0], origin[1] + 1.09, title, size=FONT)
+        axes.text(origin[0], origin[1] + 1.14, title, size=FONT)
     _draw_truths(axes, scales, truths)
     _draw_frames(axes, parameters, scales)
     _draw_legend(axes, name, any(truth is not None for truth in truths))
-    return axes.get_figure(root=True)
+    return figure
 
 
 def _origin(column: int, row: int, count: int) -> Floats:
-    return PITCH * np.array([column, count - 1 - row], float)
+    return np.array([PITCH * column, PITCH * (count - 1 - row)])
 
 
-def _canvas(count: int) -> Axes:
-    side = float(np.clip(0.72 * count, 2.8, None))
+def _canvas(count: int) -> tuple[Figure, Axes]:
+    side = max(0.72 * count, 2.8)
     width, height = LEFT + side + RIGHT, BOTTOM + side + TOP
     box = (LEFT / width, BOTTOM / height, side / width, side / height)
     extent = (0, PITCH * (count - 1) + 1)
-    return Figure((width, height)).add_axes(box, xlim=extent, ylim=extent, frameon=False)
+    figure = Figure((width, height))
+    axes = figure.add_axes(box, xlim=extent, ylim=extent)
+    axes.set_axis_off()
+    return figure, axes
 
 
 def _draw_marginal(axes: Axes, origin: Floats, placed: Floats, scale: Scale, row: Summary) -> None:

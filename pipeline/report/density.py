@@ -25,7 +25,7 @@ def credible_regions(x: Floats, y: Floats) -> Regions:
     inside = (x >= 0) & (x < 1) & (y >= 0) & (y < 1)
     cells = (y[inside] * BINS).astype(int) * BINS + (x[inside] * BINS).astype(int)
     counts = np.bincount(cells, minlength=BINS**2).astype(float)
-    density = gaussian_filter(counts.reshape(BINS, BINS), 1.0 if len(x) > 5000 else 1.8)
+    density = gaussian_filter(counts.reshape(BINS, BINS), 1.2 if len(x) > 5000 else 2)
     densest_first = np.argsort(-density, axis=None)
     held = np.cumsum(counts[densest_first])
     last = np.searchsorted(held, np.minimum(np.multiply(MASSES, len(x)), held[-1]))
@@ -35,7 +35,7 @@ def credible_regions(x: Floats, y: Floats) -> Regions:
     )
     regions = []
     for level in density.flat[densest_first[last]]:
-        (points,), (codes,) = contours.filled(0.999 * level, np.inf)
+        (points,), (codes,) = contours.filled(0.999 * level, np.inf)  # type: ignore[misc]
         regions.append(Path(np.empty((0, 2))) if points is None else Path(points, codes))
     return regions
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from ..arrays import Floats
 from ..inference.convergence import diagnose, quantile_errors
 from ..store.run import Run
-from .constraints import pressed_bound
 from .findings import Summary
 from .notation import PERCENTILES
 from .posterior import Posterior
@@ -50,7 +49,7 @@ def summarise(posterior: Posterior) -> Summary:
         "resolution": run.recall("resolution"),
         "evidence": run.recall("evidence") if posterior.converged else None,
         "modes": _events(run, "modes"),
-        "optimiser": _optimiser(run),
+        "optimiser": _optimiser(posterior),
         "cuts": run.cuts,
         "stalls": _events(run, "stall"),
         "data_fingerprint": fingerprint(posterior.data[name] for name in sorted(posterior.data)),
@@ -59,13 +58,10 @@ def summarise(posterior: Posterior) -> Summary:
 
 def _parameters(posterior: Posterior) -> dict[str, Summary]:
     probabilities = [level / 100 for level in PERCENTILES.values()]
-    truth = posterior.config.truth
+    truth = posterior.truth
     rows = {}
-    for parameter, samples, thinned in zip(
-        posterior.parameters, posterior.kept, posterior.thinned, strict=True
-    ):
+    for parameter, samples in zip(posterior.parameters, posterior.kept, strict=True):
         name = parameter.name
-        free = name in posterior.follows_prior
         rows[name] = {
             **percentiles(samples),
             "unit": parameter.unit,
@@ -74,8 +70,8 @@ def _parameters(posterior: Posterior) -> dict[str, Summary]:
             "mc_error": dict(
                 zip(PERCENTILES, quantile_errors(samples, probabilities), strict=True)
             ),
-            "follows_prior": free,
-            "at_bound": None if free else pressed_bound(thinned.ravel(), parameter.prior),
+            "follows_prior": name in posterior.follows_prior,
+            "at_bound": posterior.pressed_bound(name),
             **({"truth": truth[name]} if name in truth else {}),
         }
     return rows
@@ -89,12 +85,13 @@ def _events(run: Run, name: str) -> list[Summary]:
     return [{"step": step, **record} for step, record in run.history(name)]
 
 
-def _optimiser(run: Run) -> Summary | None:
+def _optimiser(posterior: Posterior) -> Summary | None:
     """The repeated fits, if they were asked for; else the one search that started the walkers."""
+    run = posterior.run
     record = run.recall("repeats") or run.recall("optimum")
     if record is None:
         return None
-    optima = np.atleast_2d(record["values"])
+    optima = np.atleast_2d(record["values"]) + posterior.turns
     scatter = dict(zip(run.names, optima.std(0, ddof=1), strict=True)) if len(optima) > 1 else None
     return {
         "log_likelihood": np.atleast_1d(record["log_likelihood"]),

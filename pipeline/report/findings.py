@@ -1,7 +1,8 @@
 """What a model adds to the report.
 
 The module `report/<model name>.py`, if there is one, provides `examine(posterior) -> Findings`,
-and may provide `compare(sample) -> Findings` for the report on many runs.
+and may provide `compare(sample) -> Findings` for the report on many runs. There,
+`Findings.summary["headline"]` may name the parameters that the sample's table shows.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,6 +28,7 @@ class Verdict:
     answer: str
     detail: str
     tone: Literal["good", "bad", "neutral"] = "neutral"
+    measures: dict[str, float] = field(default_factory=dict)  # columns of a sample's table
 
 
 @dataclass(frozen=True)

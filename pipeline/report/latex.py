@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from .findings import Summary
-from .notation import SPELLED_OUT, Rounding, rounding
+from .notation import SPELLED_OUT, Rounding, code_point, rounding
 
 ESCAPES = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -27,7 +27,7 @@ def escape(text: str) -> str:
 def _character(character: str) -> str:
     if character <= LAST_LATIN and character.isprintable():
         return ESCAPES.get(character, character)
-    code = f"U+{ord(character):04X}"
+    code = code_point(character)
     if not character.isprintable():
         return code
     # XeTeX and LuaTeX take any letter; pdfTeX would stop at it, so it gets the code point.

@@ -1,6 +1,7 @@
 """Numbers and units as people read them."""
 
 import math
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -52,3 +53,13 @@ def unit_text(unit: str, exponent: int = 0) -> str:
         unit = parsed.to_string("unicode")
     power = f"10{str(exponent).translate(SUPERSCRIPTS)}" if exponent else ""
     return f"{power} {unit}".strip()
+
+
+def interval(row: Mapping[str, float]) -> str:
+    """The median, and the 68% interval in brackets."""
+    shown = rounding(row["p16"], row["median"], row["p84"])
+    return f"{shown(row['median'])} ({shown(row['p16'])} to {shown(row['p84'])})"
+
+
+def code_point(character: str) -> str:
+    return f"(U+{ord(character):04X})"

@@ -10,8 +10,9 @@ from ..arrays import Floats
 from ..inference import priors
 from ..inference.convergence import FEWEST_STEPS
 from ..inference.resolution import at_resolution
+from ..protocol import Parameter
 from ..store.run import Run
-from .constraints import follows_prior
+from .constraints import follows_prior, pressed_bound
 
 BLOCK = 64  # steps read at a time
 THINNED_SAMPLES = 150_000
@@ -19,7 +20,10 @@ PRIOR_DRAWS = 10_000
 
 
 class Posterior:
-    """Chains here are [parameter, step, walker]."""
+    """Chains here are [parameter, step, walker].
+
+    Angles are sampled unwrapped. Here `turns` is added to them, to put the median in [0, period).
+    """
 
     def __init__(self, run: Run) -> None:
         self.run, self.config, self.data = run, run.config, run.data
@@ -30,20 +34,14 @@ class Posterior:
         self.parameters = tuple(known[name] for name in self.names)
         # Until there are steps to keep, the chain's second half stands in for them.
         self.start = run.burn_in if run.steps - run.burn_in >= FEWEST_STEPS else run.steps // 2
+        self.chain = _read_chain(run)
+        self.turns = np.array(list(map(_turns, self.parameters, self.kept)))
+        self.chain[self.turns != 0] += self.turns[self.turns != 0, None, None]
 
     @cached_property
     def converged(self) -> bool:
         record = self.run.recall("converged")
         return record is not None and int(record["steps"]) == self.run.steps
-
-    @cached_property
-    def chain(self) -> Floats:
-        walkers = self.run.read("values", 0, 1).shape[1]
-        chain = np.empty((len(self.names), self.run.steps, walkers))
-        for first in range(0, self.run.steps, BLOCK):
-            block = self.run.read("values", first, first + BLOCK)
-            chain[:, first : first + BLOCK] = block.transpose(2, 0, 1)
-        return chain
 
     @property
     def kept(self) -> Floats:
@@ -55,7 +53,7 @@ class Posterior:
         return np.ascontiguousarray(self.kept[:, :: math.ceil(self.kept[0].size / THINNED_SAMPLES)])
 
     def column(self, name: str) -> Floats:
-        return self.kept[self.names.index(name)].ravel()
+        return np.ravel(self.kept[self.names.index(name)])
 
     def rng(self) -> np.random.Generator:
         """The same numbers each time, so that a run always gives the same report."""
@@ -85,5 +83,39 @@ class Posterior:
         # Joint constraints, such as R_d >= R_s, reshape the sampled parameters' own priors.
         drawn = [*priors.draw(self.model, PRIOR_DRAWS, rng).T]
         drawn += [priors.ppf(each.prior, rng.random(PRIOR_DRAWS)) for each in self.model.integrated]
-        columns = zip(self.names, self.thinned, drawn, strict=True)
+        columns = zip(self.names, self.thinned, drawn + self.turns[:, None], strict=True)
         return [name for name, samples, prior in columns if follows_prior(samples.ravel(), prior)]
+
+    def pressed_bound(self, name: str) -> str | None:
+        """A parameter that follows its prior fills its range, and presses on neither end."""
+        index = self.names.index(name)
+        as_sampled = self.thinned[index].ravel() - self.turns[index]
+        prior = self.parameters[index].prior
+        return None if name in self.follows_prior else pressed_bound(as_sampled, prior)
+
+    @cached_property
+    def truth(self) -> dict[str, float]:
+        """A mock's known values of the chain's parameters; an angle's is that nearest the chain."""
+        truth = {}
+        for parameter in self.parameters:
+            if (value := self.config.truth.get(parameter.name)) is not None:
+                if period := parameter.period:
+                    value += period * round((self.best[parameter.name] - value) / period)
+                truth[parameter.name] = value
+        return truth
+
+
+def _read_chain(run: Run) -> Floats:
+    """In blocks, so that the chain is in memory only once."""
+    walkers = run.read("values", 0, 1).shape[1] if run.steps else 0
+    chain = np.empty((len(run.names), run.steps, walkers))
+    for first in range(0, run.steps, BLOCK):
+        block = run.read("values", first, first + BLOCK)
+        chain[:, first : first + BLOCK] = block.transpose(2, 0, 1)
+    return chain
+
+
+def _turns(parameter: Parameter, samples: Floats) -> float:
+    if not (parameter.period and samples.size):
+        return 0.0
+    return -parameter.period * math.floor(np.median(samples) / parameter.period)

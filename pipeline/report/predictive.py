@@ -19,6 +19,7 @@ from ..arrays import Floats
 REPLICATES = 400
 BATCH = 2_000_000  # pixels simulated at a time
 POOR_FIT = 0.01  # the p-value below which a fit is called poor
+KINDS = ("scatter", "outlier")
 
 Labels = NDArray[np.int64]  # each pixel's group; negative for none
 
@@ -60,7 +61,7 @@ def check(
     rng: np.random.Generator,
 ) -> Check:
     """`expected` is [posterior draw, pixel]; the noise is Poisson unless `sigma` is given."""
-    sums = {name: _summing(labels) for name, labels in groupings.items() if (labels >= 0).any()}
+    sums = {name: summing(labels) for name, labels in groupings.items() if (labels >= 0).any()}
     draws = np.arange(REPLICATES) % len(expected)
     observed, replicated = [], []
     for batch in np.array_split(draws, min(REPLICATES, 1 + REPLICATES * len(data) // BATCH)):
@@ -76,15 +77,15 @@ def check(
         replicated.append(np.hstack([replica for _, replica in by_grouping]))
     real, replicas = np.vstack(observed), np.vstack(replicated)
     centre, spread = replicas.mean(0), np.maximum(replicas.std(0), 1e-12)
-    names = [f"{kind} {name}" for name in sums for kind in ("scatter of", "worst of")]
+    names = [f"{name}: {kind}" for name in sums for kind in KINDS]
     return Check(names, (real - centre) / spread, (replicas - centre) / spread)
 
 
-def _summing(labels: Labels) -> csr_array:
+def summing(labels: Labels) -> csr_array:
     """The matrix [group, pixel] that adds up each group."""
     pixels = np.flatnonzero(labels >= 0)
-    _, groups = np.unique(labels[pixels], return_inverse=True)
-    return csr_array((np.ones(len(pixels)), (groups, pixels)), (groups.max() + 1, len(labels)))
+    used, groups = np.unique(labels[pixels], return_inverse=True)
+    return csr_array((np.ones(len(pixels)), (groups, pixels)), (len(used), len(labels)))
 
 
 def _discrepancies(data: Floats, model: Floats, variance: Floats | None) -> Floats:
@@ -97,7 +98,7 @@ def _discrepancies(data: Floats, model: Floats, variance: Floats | None) -> Floa
         excess /= np.sqrt(2 * ((model / (model + 1)) ** 2).sum(0))
     else:
         excess = (squared / variance - 1).sum(0) / np.sqrt(2 * len(model))
-    return np.c_[excess, abs(deviates(data, model, variance)).max(0)]
+    return np.column_stack([excess, abs(deviates(data, model, variance)).max(0)])
 
 
 def deviates(data: Floats, model: Floats, variance: Floats | None) -> Floats:

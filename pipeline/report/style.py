@@ -7,10 +7,11 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
 
 from ..arrays import Floats
 from ..protocol import Parameter
-from .notation import PERCENTILES, unit_text
+from .notation import PERCENTILES, code_point, unit_text
 
 COLUMN, PAGE = 3.4, 7.1  # widths in inches
 
@@ -30,8 +31,10 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def literal(text: str) -> str:
-    """A user's text, which matplotlib must not read as mathematics."""
-    return " ".join(text.split()).replace("$", r"\$")
+    """A user's text, not to be read as mathematics. A letter that the font lacks gets its code."""
+    font = get_font(findfont("DejaVu Sans"))
+    letters = " ".join(text.split()).replace("$", r"\$")
+    return "".join(each if font.get_char_index(ord(each)) else code_point(each) for each in letters)
 
 
 def symbol(parameter: Parameter) -> str:

@@ -1,0 +1,166 @@
+"""What the dust model's posterior predicts for the image, whole and in profile."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .. import models
+from ..arrays import Floats
+from ..data.observation import Observation
+from ..inference.resolution import refine
+from ..models.dust_disc import DustModel
+from ..schema.dust import DustConfig, Engine
+from . import predictive
+from .posterior import Posterior
+from .predictive import Labels
+
+MOST_DRAWS, FEWEST_DRAWS, DRAWN_PIXELS = 200, 40, 20_000_000
+MOST_BINS = 50
+FEWEST_BLOCKS = 8
+
+
+class Frame(NamedTuple):
+    """The fitted pixels' places along the best fit's axes, in arcsec."""
+
+    major: Floats  # towards pa
+    minor: Floats  # towards pa - 90 degrees
+    length: float  # 90% of the galaxy's light is this close to the minor axis
+    height: float  # and this close to the major axis
+
+
+class Strip(NamedTuple):
+    """Bins along one axis, of the pixels within `half_width` arcsec of it."""
+
+    labels: Labels
+    offsets: Floats  # of each bin, arcsec
+    half_width: float
+    summing: csr_array
+
+
+class Profile(NamedTuple):
+    """Sums over each bin of a strip, in the data's unit."""
+
+    strip: Strip
+    data: Floats
+    variance: Floats | None  # None for counts
+    exposure: Floats  # response x area in arcsec^2
+    components: dict[str, Floats]  # [draw, bin]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    observation: Observation
+    best: dict[str, Floats]  # the best fit's component images
+    vertical: Profile
+    radial: Profile
+    check: predictive.Check
+
+    @property
+    def expected(self) -> Floats:
+        return np.asarray(sum(self.best.values()))
+
+    @property
+    def chi_square(self) -> Floats:
+        """Each pixel's; for counts, with the errors of Gehrels (1986)."""
+        data, sigma, good = self.observation.data, self.observation.sigma, self.observation.good
+        error = 1 + np.sqrt(data[good] + 0.75) if sigma is None else sigma[good]
+        image = np.full(data.shape, np.nan)
+        image[good] = ((data - self.expected)[good] / error) ** 2
+        return image
+
+
+def predict(posterior: Posterior) -> Predictions:
+    model = _fast_model(posterior)
+    observation, good = model.observation, model.observation.good
+    best = model.components(posterior.best)
+    centre_and_angle = model.parameters.expand(posterior.best.values())
+    frame = _frame(observation, centre_and_angle, (best["direct"] + best["scattered"])[good])
+    pixel = observation.pixel_scale
+    strips = (
+        _strip(frame.minor, 4 * frame.height, frame.major, frame.length, pixel),
+        _strip(frame.major, 1.8 * frame.length, frame.minor, frame.height, 1.5 * pixel),
+    )
+    count = int(np.clip(DRAWN_PIXELS // good.size, FEWEST_DRAWS, MOST_DRAWS))
+    expected = np.empty((count, good.sum()), np.float32)
+    sums = [np.empty((len(best), count, len(strip.offsets))) for strip in strips]
+    for index, draw in enumerate(posterior.draws(count)):
+        images = model.components(dict(zip(posterior.names, draw, strict=True)))
+        parts = np.array([images[name][good] for name in best])
+        expected[index] = parts.sum(0)
+        for strip, summed in zip(strips, sums, strict=True):
+            summed[:, index] = parts @ strip.summing.T
+    vertical, radial = (
+        _profile(observation, strip, dict(zip(best, summed, strict=True)))
+        for strip, summed in zip(strips, sums, strict=True)
+    )
+    groupings = _blocks(observation) | {
+        "patches on the galaxy": _patches(frame, pixel),
+        "vertical profile": vertical.strip.labels,
+        "radial profile": radial.strip.labels,
+    }
+    sigma = None if observation.sigma is None else observation.sigma[good]
+    check = predictive.check(observation.data[good], expected, sigma, groupings, posterior.rng())
+    return Predictions(observation, best, vertical, radial, check)
+
+
+def _fast_model(posterior: Posterior) -> DustModel:
+    """Hundreds of Monte Carlo images could take hours, so the fast engine stands in for them."""
+    config = cast(DustConfig, posterior.config)
+    if config.engine.name == "ordinates":
+        return cast(DustModel, posterior.model)
+    config = config.model_copy(update={"engine": Engine.model_construct()})
+    return cast(DustModel, refine(models.kind(config.model).build(config, posterior.data), 1))
+
+
+def _frame(observation: Observation, values: dict[str, float], light: Floats) -> Frame:
+    y, x = np.nonzero(observation.good)
+    centre = observation.centre + np.array([values["dx"], values["dy"]])
+    east, north = np.linalg.solve(observation.sky_to_pixels, np.array([x, y]) - centre[:, None])
+    sine, cosine = np.sin(np.radians(values["pa"])), np.cos(np.radians(values["pa"]))
+    major, minor = east * sine + north * cosine, north * sine - east * cosine
+    weights = np.maximum(light, 1e-300)
+    length, height = (
+        float(np.quantile(abs(offset), 0.9, weights=weights, method="inverted_cdf"))
+        for offset in (major, minor)
+    )
+    smallest = 2 * observation.pixel_scale
+    return Frame(major, minor, max(length, smallest), max(height, smallest))
+
+
+def _strip(along: Floats, reach: float, across: Floats, half_width: float, finest: float) -> Strip:
+    inside = (abs(along) <= reach) & (abs(across) <= half_width)
+    bins = np.round(along[inside] / max(finest, 2 * reach / MOST_BINS))
+    labels = np.full(len(along), -1)
+    labels[inside] = np.unique(bins, return_inverse=True)[1]
+    summing = predictive.summing(labels)
+    return Strip(labels, summing @ along / summing.sum(1), half_width, summing)
+
+
+def _profile(observation: Observation, strip: Strip, components: dict[str, Floats]) -> Profile:
+    def summed(image: Floats) -> Floats:
+        return np.asarray(strip.summing @ image[observation.good])
+
+    variance = None if observation.sigma is None else summed(observation.sigma**2)
+    exposure = summed(observation.response) * observation.pixel_scale**2
+    return Profile(strip, summed(observation.data), variance, exposure, components)
+
+
+def _blocks(observation: Observation) -> dict[str, Labels]:
+    """Single pixels, and ever larger squares of them."""
+    y, x = np.nonzero(observation.good)
+    blocks, side = {"pixels": np.arange(len(x))}, 3
+    while len(x) >= FEWEST_BLOCKS * side**2:
+        blocks[f"{side} x {side} blocks"] = y // side * observation.good.shape[1] + x // side
+        side *= 3
+    return blocks
+
+
+def _patches(frame: Frame, pixel: float) -> Labels:
+    """A grid along the galaxy's axes, where a misfit is not diluted by empty sky."""
+    columns, rows = 4, 4  # on each side of the centre
+    column = np.round(frame.major / max(frame.length / 3, pixel)).astype(int)
+    row = np.round(frame.minor / max(frame.height / 2, pixel)).astype(int)
+    inside = (abs(column) <= columns) & (abs(row) <= rows)
+    return np.where(inside, (row + rows) * (2 * columns + 1) + column + columns, -1)

@@ -1,0 +1,149 @@
+"""One report on many runs."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.table import MaskedColumn
+from astropy.table import Table as AstropyTable
+
+from ..store.files import replacing
+from . import bayes, latex
+from .findings import Summary, Table, compare
+from .notation import PERCENTILES, figures, interval
+from .page import save_plates, write_page
+from .summary import aligned, format_remarks, plain, write_json, write_text
+
+PAGE = "sample.html"
+HEADLINE_PARAMETERS = 4  # for a model that names none
+
+
+def write_sample(
+    folder: Path, summaries: Mapping[Path, Summary], failures: Sequence[str]
+) -> Summary:
+    """`summaries` are by run folder; `failures` say which runs are missing, and why."""
+    runs = _labelled(summaries)
+    sample: Summary = {"runs": runs, "bayes_factors": bayes.bayes_factors(runs)}
+    examples = {run["model"]: run for run in runs if run["parameters"]}
+    findings = {model: compare(model, sample) for model in examples}
+    sample["headline"] = _union(
+        findings[model].summary.get("headline") or list(run["parameters"])[:HEADLINE_PARAMETERS]
+        for model, run in examples.items()
+    )
+    sample["verdicts"] = [verdict for each in findings.values() for verdict in each.verdicts]
+    sample["warnings"] = [f"Left out: {failure}" for failure in failures]
+    sample = dict(plain(sample))
+    folder.mkdir(parents=True, exist_ok=True)
+    write_json(folder / "sample.json", sample)
+    with replacing(folder / "sample.ecsv") as draft:
+        _catalogue(runs).write(draft, format="ascii.ecsv", overwrite=True)
+    write_text(folder / "sample.tex", _latex(sample))
+    pictures = save_plates(folder, [plate for each in findings.values() for plate in each.plates])
+    write_page(
+        folder / PAGE,
+        title=f"A sample of {len(runs)} runs",
+        subtitle=f"{sum(run['converged'] for run in runs)} converged",
+        summary=sample,
+        parts=[*_tables(sample), *pictures],
+        figures="",
+    )
+    return sample
+
+
+def format_sample(sample: Summary) -> str:
+    return "\n\n".join(filter(None, [*map(aligned, _tables(sample)), format_remarks(sample)]))
+
+
+def _labelled(summaries: Mapping[Path, Summary]) -> list[Summary]:
+    """A run goes by its target's name, and also by its folder if that is not enough."""
+    names = Counter(summary["name"] for summary in summaries.values())
+    folders = Counter(path.resolve().name for path in summaries)
+    runs = []
+    for path, summary in summaries.items():
+        folder = path.resolve().name if folders[path.resolve().name] == 1 else path
+        label = summary["name"] + (f" ({folder})" if names[summary["name"]] > 1 else "")
+        runs.append({"label": label, "folder": str(path), **summary})
+    return runs
+
+
+def _union(lists: Iterable[Iterable[str]]) -> list[str]:
+    return list(dict.fromkeys(item for items in lists for item in items))
+
+
+def _measures(run: Summary) -> dict[str, float]:
+    return {name: value for each in run["verdicts"] for name, value in each["measures"].items()}
+
+
+def _headline(sample: Summary) -> dict[str, Summary]:
+    """The parameters to show, each with one run's row for its label and unit."""
+    rows = {name: row for run in sample["runs"] for name, row in run["parameters"].items()}
+    return {name: rows[name] for name in sample["headline"] if name in rows}
+
+
+def _tables(sample: Summary) -> list[Table]:
+    runs, shown = sample["runs"], _headline(sample)
+    questions = _union([verdict["question"] for verdict in run["verdicts"]] for run in runs)
+    measures = _union(map(_measures, runs))
+    rows = []
+    for run in runs:
+        answers = {verdict["question"]: verdict["answer"] for verdict in run["verdicts"]}
+        found = run["parameters"]
+        rows.append(
+            [
+                run["label"],
+                *(answers.get(question, "-") for question in questions),
+                *(figures(_measures(run).get(name), ".3f") for name in measures),
+                *(interval(found[name]) if name in found else "-" for name in shown),
+            ]
+        )
+    units = [f"{name} ({row['unit']})" if row["unit"] else name for name, row in shown.items()]
+    note = "Medians and 68% intervals. sample.ecsv has every parameter."
+    table = Table("The runs", ["run", *questions, *measures, *units], rows, note)
+    return [table, *([bayes.table(sample["bayes_factors"])] if sample["bayes_factors"] else [])]
+
+
+def _latex(sample: Summary) -> str:
+    runs, shown = sample["runs"], _headline(sample)
+    measures = _union(map(_measures, runs))
+    header = ["Target"]
+    for name, row in shown.items():
+        header.append(latex.symbol(name, row) + f" ({latex.unit(row['unit'])})" * bool(row["unit"]))
+    rows = [
+        [
+            latex.escape(run["label"]) + "$^*$" * (not run["converged"]),
+            *(
+                latex.estimate(run["parameters"][n]) if n in run["parameters"] else ""
+                for n in shown
+            ),
+            *(figures(_measures(run).get(name), ".3f") for name in measures),
+        ]
+        for run in runs
+    ]
+    caption = r"Posterior medians with 68\% intervals."
+    if not all(run["converged"] for run in runs):
+        caption += " $*$: unfinished run, not converged."
+    return latex.table(caption, [*header, *map(latex.escape, measures)], rows)
+
+
+def _catalogue(runs: Sequence[Summary]) -> AstropyTable:
+    """A row for each run; what a run lacks is masked."""
+    units: dict[str, str] = {}
+    rows: list[dict[str, Any]] = []
+    for run in runs:
+        evidence = run["evidence"] or {}
+        rows.append(_measures(run))
+        rows[-1].update(
+            ln_evidence=evidence.get("log_evidence"), ln_evidence_error=evidence.get("error")
+        )
+        for name, row in run["parameters"].items():
+            for level in PERCENTILES:
+                column = name if level == "median" else f"{name}_{level}"
+                rows[-1][column], units[column] = row[level], row["unit"]
+    keys = ("name", "folder", "model", "converged")
+    table = AstropyTable({key: [run[key] for run in runs] for key in keys})
+    for column in _union(rows):
+        values = np.ma.masked_invalid(np.array([row.get(column) for row in rows], float))
+        table[column] = MaskedColumn(values, unit=units.get(column) or None)
+    return table

@@ -1,0 +1,288 @@
+"""Reports on run folders whose chains are known processes."""
+
+import json
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.table import Table
+from astropy.wcs import WCS
+from scipy import stats
+
+import dustlane
+from benchmarks.report import MOCK, TRUTH, write_run
+from dustlane.cli import main
+from dustlane.report import build, dust_disc, latex, page, style
+from dustlane.report.dust_planes import draw_sample
+from dustlane.report.dust_predictions import predict
+from dustlane.report.findings import Plate
+from dustlane.report.posterior import Posterior
+from dustlane.report.summary import format_table
+from dustlane.store.chain import ChainWriter
+
+NAME = "<b>$(x)_1& é天"
+DOCS = Path(__file__).parents[1] / "docs" / "report.md"
+WIDTH = {name: 2e-4 * abs(value) for name, value in TRUTH.items()} | {"z_s": 0.01}
+FIGURES = {"images", "profiles", "predictive", "classification"}
+FIGURES |= {"corner", "intervals", "traces", "autocorrelation"}
+
+
+def make_run(folder, *overrides, centre=TRUTH, steps=50, tau=3, converged=True):
+    problem = dustlane.load(MOCK / "config.yaml", overrides)
+    write_run(folder, problem, centre, WIDTH, steps=steps, walkers=32, tau=tau, converged=converged)
+    return folder
+
+
+def strict_json(path):
+    return json.loads(path.read_text(), parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def summarise(monkeypatch):
+    """A report without the figures and the page, which take most of its time."""
+    monkeypatch.setattr(build, "_write_page", lambda *arguments: None)
+    return lambda folder: build.write_report(dustlane.open_run(folder))
+
+
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    """A run whose inputs are gone, and whose z_s is one sigma above the group's threshold."""
+    root = tmp_path_factory.mktemp("report")
+    inputs = shutil.copytree(MOCK, root / "inputs")
+    d25 = np.degrees(100 * 0.60 / 0.2 / 160e3) * 3600
+    overrides = [f"name={json.dumps(NAME)}", f"target.d25={d25}"]
+    problem = dustlane.load(inputs / "config.yaml", overrides)
+    write_run(root / "first", problem, TRUTH, WIDTH, steps=1500, walkers=32, tau=5)
+    shutil.rmtree(inputs)
+    folder = shutil.move(root / "first", root / "moved")
+    assert main(["report", str(folder)]) == 0
+    return folder
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for key, value in attributes if key in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text.append(data.strip())
+
+
+def test_the_summary_gives_the_chains_known_distribution(reported):
+    summary = strict_json(reported / "summary.json")
+    assert (summary["converged"], summary["steps"], summary["burn_in"]) == (True, 1500, 150)
+    assert list(summary["parameters"]) == list(TRUTH)
+    levels = {"p2.5": 0.025, "p16": 0.16, "median": 0.5, "p84": 0.84, "p97.5": 0.975}
+    offsets = [
+        (row[key] - stats.norm.ppf(level, TRUTH[name], WIDTH[name])) / row["mc_error"][key]
+        for name, row in summary["parameters"].items()
+        for key, level in levels.items()
+    ]
+    assert np.std(offsets) == pytest.approx(1, abs=0.35)
+    height = summary["parameters"]["z_s"]
+    assert (height["unit"], height["truth"]) == ("kpc", 0.61)
+    assert height["tau_walker"] == pytest.approx(5, rel=0.15)
+    assert height["ess"] == pytest.approx(1350 * 32 / height["tau"])
+    assert summary["classification"]["p_high"] == pytest.approx(stats.norm.cdf(1), abs=0.015)
+    assert summary["goodness_of_fit"]["good"]
+    assert "truth" in format_table(summary)
+
+
+def test_a_flat_prior_shifts_a_gaussian_by_its_variance_over_its_mean(reported):
+    summary = strict_json(reported / "summary.json")
+    (flat,) = (row for row in summary["other_priors"] if row["prior"] == "flat in z_s")
+    shift = flat["parameters"]["z_s"]["median"] - summary["parameters"]["z_s"]["median"]
+    assert shift == pytest.approx(0.01**2 / 0.61, rel=0.25)
+    assert flat["p_high"] > summary["classification"]["p_high"]
+
+
+def test_the_page_is_self_contained_and_leads_with_the_verdict(reported):
+    shown = Page(reported / "report.html")
+    assert len(shown.links) > len(FIGURES)
+    assert all(link.startswith("data:") for link in shown.links)
+    order = [shown.text.index(text) for text in ("Converged?", "A good fit?", "High group?")]
+    assert max(order) < shown.text.index("Parameters")
+    for suffix in ("png", "pdf"):
+        assert {file.stem for file in (reported / "figures").glob(f"*.{suffix}")} == FIGURES
+
+
+def test_the_targets_name_stays_text(reported):
+    shown = Page(reported / "report.html")
+    assert NAME in shown.text
+    assert "b" not in shown.tags
+    assert r"\textless{}b\textgreater{}\$(x)\_1\& é" in (reported / "summary.tex").read_text(
+        "utf-8"
+    )
+    for file, hdu in (("model.fits", 0), ("samples.fits", 1)):
+        assert fits.getval(reported / file, "OBJECT", hdu).encode().decode("unicode_escape") == NAME
+
+
+@pytest.mark.parametrize("name", ["<b>$(x)_1&", r"_$\oops{$", r"\$a$"])
+def test_a_name_is_drawn_as_it_is_written(reported, tmp_path, name):
+    run = strict_json(reported / "summary.json") | {"label": name}
+    with style.applied(), style.matplotlib.rc_context({"svg.fonttype": "none"}):
+        draw_sample([run]).savefig(tmp_path / "sample.svg")
+    assert name in Page(tmp_path / "sample.svg").text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_table_compiles_without_packages(reported, tmp_path):
+    odd = latex.escape("\\input{x} #%^~ [*] \N{GREEK SMALL LETTER ALPHA} Ångström\x7f")
+    body = (reported / "summary.tex").read_text("utf-8")
+    source = rf"\documentclass{{article}}\begin{{document}}{odd} {body}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(source, "utf-8")
+    command = ["pdflatex", "-halt-on-error", "paper.tex"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 0
+
+
+def test_model_fits_is_skirts_image_at_the_same_place_on_the_sky(reported):
+    expected = fits.getdata(MOCK / "fgc79_mock-fd-expected.fits")
+    original = WCS(fits.getheader(MOCK / "fgc79_mock-fd-cnt.fits"))
+    with fits.open(reported / "model.fits") as hdus:
+        hdus.verify("exception")
+        y, x = np.nonzero(hdus["MASK"].data == 0)
+        row, column = original.world_to_array_index(WCS(hdus[0].header).pixel_to_world(x, y))
+        assert np.array_equal(column, x - hdus[0].header["LTV1"])
+        assert hdus[0].data[y, x] == pytest.approx(expected[row, column], rel=0.05)
+        parts = sum(hdus[name].data for name in ("DIRECT", "SCATTERED", "WING", "SKY"))
+        assert parts == pytest.approx(hdus[0].data)
+        assert np.array_equal(np.isnan(hdus["CHI2"].data), hdus["MASK"].data == 1)
+
+
+def test_the_samples_file_holds_the_kept_chain_with_units(reported):
+    samples = Table.read(reported / "samples.fits")
+    assert samples["z_s"].unit == "kpc"
+    assert len(samples) == 1350 // samples.meta["THIN"] * 32
+    assert samples["z_s"].std() == pytest.approx(0.01, rel=0.03)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_the_documented_snippets_open_the_chain_with_its_names(reported, tmp_path, monkeypatch):
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs" / "a").symlink_to(reported)
+    monkeypatch.chdir(tmp_path)
+    found = {}
+    for snippet in re.findall(r"```python\n(.*?)```", DOCS.read_text("utf-8"), re.DOTALL):
+        exec(snippet, found)
+    posterior = found["data"].posterior
+    assert list(posterior.data_vars) == list(TRUTH)
+    assert posterior["incl"].shape == (32, 1350)
+    assert float(posterior["incl"].mean()) == pytest.approx(TRUTH["incl"], abs=0.01)
+    assert (tmp_path / "samples.ecsv").exists()
+
+
+def test_every_summary_key_is_documented(reported):
+    summary, docs = strict_json(reported / "summary.json"), DOCS.read_text("utf-8")
+    parts = ("classification", "goodness_of_fit", "best_fit")
+    keys = [*summary, *summary["parameters"]["tau"], *(key for p in parts for key in summary[p])]
+    assert [key for key in keys if f"`{key}`" not in docs] == []
+
+
+def test_a_dust_layer_of_the_wrong_thickness_is_a_poor_fit(tmp_path, summarise):
+    summary = summarise(make_run(tmp_path, centre=TRUTH | {"z_d": 1.2}))
+    assert summary["goodness_of_fit"]["p_value"] < 0.01
+    assert "A good fit? No" in format_table(summary)
+
+
+def test_the_profiles_run_across_and_along_the_disc(reported):
+    predictions = predict(Posterior(dustlane.open_run(reported)))
+    widths = []
+    for profile in (predictions.vertical, predictions.radial):
+        light = profile.components["direct"].mean(0)
+        widths.append(np.sqrt(np.average(profile.strip.offsets**2, weights=light)))
+        assert profile.data.sum() == pytest.approx(sum(profile.components.values())[0].sum(), 0.04)
+    assert widths[1] > 4 * widths[0]
+
+
+def test_a_monte_carlo_run_is_reported_without_following_a_photon(tmp_path, summarise):
+    folder = make_run(tmp_path, "engine.name=montecarlo", "engine.photons=10000000000")
+    assert summarise(folder)["goodness_of_fit"]["good"]
+
+
+def test_the_report_uses_the_runs_grid_and_lists_its_history(tmp_path, summarise):
+    folder = make_run(tmp_path, converged=False)
+    with ChainWriter(folder / "chain.h5") as chain:
+        chain.truncate(40, reseed=True, reason="tau jumped")
+        chain.record("resolution", scatter=0.1, refinements=1, finest=False)
+        chain.record("repeats", values=np.outer([1, 2, 3], np.ones(15)), log_likelihood=[0, 0, 0])
+    summary = summarise(folder)
+    assert [(cut["step"], cut["removed"]) for cut in summary["cuts"]] == [(40, 10)]
+    assert summary["resolution"]["scatter"] == 0.1
+    assert summary["optimiser"]["scatter"]["tau"] == 1
+    finer = dustlane.load(MOCK / "config.yaml").model.refined()
+    expected = finer.expected(summary["best_fit"]["values"])
+    assert fits.getdata(folder / "model.fits") == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("steps", [0, 1])
+def test_a_run_that_has_hardly_begun_is_reported_as_unfinished(tmp_path, caplog, steps):
+    folder = make_run(tmp_path, steps=steps, converged=False)
+    (folder / "figures").mkdir()
+    (folder / "figures" / "mine.png").touch()
+    assert main(["report", str(folder)]) == 0
+    assert strict_json(folder / "summary.json")["converged"] is False
+    assert "No: unfinished run" in Page(folder / "report.html").text
+    assert "Unfinished" in (folder / "summary.tex").read_text()
+    assert {file.stem for file in folder.glob("figures/*.png")} == {"mine"} | (
+        FIGURES if steps else set()
+    )
+    assert not caplog.records
+
+
+def test_a_failure_in_the_models_part_leaves_the_summary(tmp_path, monkeypatch):
+    folder = make_run(tmp_path)
+    monkeypatch.setattr(dust_disc, "predict", lambda posterior: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        build.write_report(dustlane.open_run(folder))
+    summary = strict_json(folder / "summary.json")
+    assert list(summary["parameters"]) == list(TRUTH)
+    assert "failed" in summary["warnings"][-1]
+
+
+def test_one_failed_figure_does_not_stop_the_others(tmp_path, caplog):
+    plates = [Plate("a", "", "", lambda: 1 / 0), Plate("b", "", "", lambda: style.new_figure(1, 1))]
+    page.save_plates(tmp_path, plates)
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["b.pdf", "b.png"]
+    assert "Could not draw the figure a" in caplog.text
+
+
+@pytest.mark.usefixtures("summarise")
+def test_a_sample_survives_a_broken_run_and_compares_only_the_same_data(tmp_path, capsys):
+    (tmp_path / "other.reg").write_text("image\ncircle(20,20,5)\n")
+    second = {"tau_2": 0.01, "h_d_2": 10, "z_d_2": 2, "R_d_2": 25}
+    layer = ["parameters.tau_2={prior: log, min: 0.001, max: 1}"]
+    layer += [f"parameters.{name}={value}" for name, value in second.items() if name != "tau_2"]
+    problem = dustlane.load(MOCK / "config.yaml", layer)
+    width = WIDTH | {"tau_2": 1e-4}
+    runs = {
+        make_run(tmp_path / "one"): -100.0,
+        write_run(
+            tmp_path / "two", problem, TRUTH | second, width, steps=50, walkers=32, tau=3
+        ): -93,
+        make_run(tmp_path / "masked", f"data.mask={tmp_path / 'other.reg'}"): -10.0,
+    }
+    for folder, log_evidence in runs.items():
+        with ChainWriter(folder / "chain.h5") as chain:
+            chain.record("evidence", log_evidence=log_evidence, error=0.1)
+    broken = shutil.copytree(tmp_path / "one", tmp_path / "broken")
+    (broken / "chain.h5").write_bytes(b"not a chain")
+    output = tmp_path / "sample"
+    assert main(["report", str(broken), *map(str, runs), "-o", str(output)]) == 2
+    assert "broken" in capsys.readouterr().err
+    (factor,) = strict_json(output / "sample.json")["bayes_factors"]
+    assert (factor["ln_b"], factor["adds"]) == (7, ["tau_2"])
+    table = Table.read(output / "sample.ecsv")
+    assert list(table["tau_2"].mask) == [True, False, True]
+    assert list(table["z_s"]) == pytest.approx([0.61] * 3, abs=0.002)
+    assert "Yes: strong evidence" in Page(output / "sample.html").text
+    assert (output / "sample_classification.pdf").exists()
