@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rt_core.dispatch import INSTRUCTION_SET
+
 from ..arrays import Arrays
 from ..data.fits import split_extension
 from ..protocol import Model, Prior
@@ -29,7 +31,8 @@ def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    machine = {"python": platform.python_version(), "instruction_set": INSTRUCTION_SET}
+    return {name: version(name) for name in _LIBRARIES} | machine
 
 
 def checksums(config: Config) -> dict[str, str]:

@@ -1,0 +1,234 @@
+"""What more cores and ranks gain, and what checkpoints and diagnostics cost. Needs a quiet machine.
+
+python -m benchmarks.scaling [cores] [cheap] [upkeep] [ranks]
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+
+from dustlane.cluster import resources
+from dustlane.inference.local import LocalPool
+from dustlane.inference.pools import Pool
+from dustlane.protocol import Evaluation, Parameter, Prior
+
+ROOT = Path(__file__).parents[1]
+CONFIG = ROOT / "configs" / "fgc79_mock" / "config.yaml"
+MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+WARM_STEPS, TIMED_STEPS, REPEATS = 40, 60, 3
+USUAL_STEPS = 2000
+PROPOSALS = 57
+
+
+class Gaussian:
+    """Fifteen parameters. A call spins for `seconds`."""
+
+    sampled = tuple(Parameter(f"x{i}", Prior("uniform", -10, 10)) for i in range(15))
+    integrated, shear, noisy = (), None, False
+
+    def __init__(self, seconds=0.0):
+        self.seconds = seconds
+
+    def allowed(self, points):
+        return np.ones(len(points), bool)
+
+    def evaluate(self, points, seeds, sheared):
+        self.spend(self.seconds * len(points))
+        return Evaluation(-(points**2).sum(axis=1) / 2, points)
+
+    def spend(self, seconds):
+        end = time.perf_counter() + seconds
+        while time.perf_counter() < end:
+            pass
+
+    def mirrors(self, points):
+        return []
+
+    def refined(self):
+        return None
+
+
+class Sleeper(Gaussian):
+    """Shaped like the paper's images: 306 batches of photons, and a tally of 230 kB."""
+
+    parts = 306
+    spend = staticmethod(time.sleep)
+
+    def tally(self, point, seed, parts):
+        time.sleep(self.seconds * len(parts) / self.parts)
+        return np.ones((2, 120, 120), np.int64)
+
+    def finish(self, point, tally, sheared):
+        return Evaluation(np.zeros(1), point[None])
+
+
+class Enough(Exception):
+    pass
+
+
+def start(function, *arguments, ranks=1):
+    """Call a function of this module in a new process, or on several ranks."""
+    code = f"from benchmarks import scaling; scaling.{function}(*{arguments!r})"
+    words = [*([MPIEXEC, "-n", str(ranks)] if ranks > 1 else []), sys.executable, "-c", code]
+    return subprocess.Popen(words, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+
+
+def result(process):
+    return json.loads(process.communicate()[0])
+
+
+def time_steps(run, workers):
+    """Print the seconds a step of a real `fit` takes, once its workers are up."""
+    from dustlane import fit
+    from dustlane.store.chain import ChainWriter
+
+    append, times = ChainWriter.append, []
+
+    def timed(chain, step):
+        append(chain, step)
+        times.append(time.perf_counter())
+        if len(times) > WARM_STEPS + TIMED_STEPS:
+            print((times[-1] - times[WARM_STEPS]) / TIMED_STEPS)
+            raise Enough
+
+    ChainWriter.append = timed
+    with suppress(Enough, ChildProcessError):
+        fit(CONFIG, run, workers=workers)
+
+
+def cores(folder):
+    """Each way takes the same steps, from copies of one run."""
+    result(start("time_steps", str(folder / "begun"), 2))
+
+    def resume(name, workers, ranks=1):
+        shutil.copytree(folder / "begun", folder / name, dirs_exist_ok=True)
+        return start("time_steps", str(folder / name), workers, ranks=ranks)
+
+    seconds = {"one": [], "local": [], "mpi": []}
+    for _ in range(REPEATS):
+        seconds["one"].append(result(resume("a", 1)))
+        seconds["local"].append(result(resume("a", 2)))
+        seconds["mpi"].append(result(resume("a", 1, ranks=3)))
+    one, local, mpi = map(statistics.median, seconds.values())
+    ceiling = sum(one / result(process) for process in [resume("a", 1), resume("b", 1)])
+    print(f"fgc79_mock, one core: {1e3 * one:.1f} ms a step")
+    print(f"two local cores: {one / local:.2f} times one")
+    print(f"mpiexec -n 3 on two cores: {one / mpi:.2f} times one")
+    print(f"two separate fits at once (the machine's ceiling): {ceiling:.2f} times one")
+
+
+def seconds_a_batch(pool, model, warm, timed):
+    batch = np.zeros((PROPOSALS, 15)), np.zeros(PROPOSALS, np.uint64), False
+    pool.load(model)
+    for count in (warm, timed):
+        begin = time.perf_counter()
+        for _ in range(count):
+            pool.evaluate(*batch)
+    return (time.perf_counter() - begin) / timed
+
+
+def cheap(folder):
+    serial = seconds_a_batch(Pool(), Gaussian(1e-5), 10, 2000)
+    with closing(LocalPool(2)) as pool:
+        local = seconds_a_batch(pool, Gaussian(1e-5), 10, 2000)
+    print(f"a 10-microsecond likelihood, two local cores: {serial / local:.2f} times one")
+
+
+def upkeep(folder):
+    """A free likelihood runs the real sampler and store; the dust model's cost is then added."""
+    from dustlane import load
+    from dustlane.cluster.signals import StopRequest
+    from dustlane.schema.sampler import SamplerConfig
+    from dustlane.session import Session
+    from dustlane.store.chain import ChainWriter
+
+    problem = load(CONFIG)
+    truth = np.tile([problem.config.truth[p.name] for p in problem.model.sampled], (1000, 1))
+    begin = time.perf_counter()
+    problem.model.evaluate(truth, np.zeros(len(truth), np.uint64), False)
+    seconds_a_call = (time.perf_counter() - begin) / len(truth)
+
+    class Watched(ChainWriter):
+        """Upkeep is each append and commit, and all from a step's end to its check's."""
+
+        seconds = mark = 0.0
+
+        def append(self, step):
+            self.charge(time.perf_counter(), super().append, step)
+
+        def commit_if_due(self):
+            if time.monotonic() >= self._due:
+                self.charge(time.perf_counter(), self.commit)
+
+        def record(self, name, **arrays):
+            since = self.mark if name == "check" else time.perf_counter()
+            self.charge(since, super().record, name, **arrays)
+
+        def charge(self, since, action, *arguments, **keywords):
+            before = self.seconds
+            action(*arguments, **keywords)
+            self.mark = time.perf_counter()
+            self.seconds = before + self.mark - since
+
+    model = Gaussian()
+    for steps in (USUAL_STEPS, 10 * USUAL_STEPS):
+        settings, pool = SamplerConfig(walkers=113, ess=10**9, max_steps=steps), Pool()
+        with Watched.create(folder / f"{steps}.h5", [p.name for p in model.sampled]) as chain:
+            begin = time.perf_counter()
+            Session(model, settings, chain, pool, StopRequest(), 0.0).run()
+            chain.charge(time.perf_counter(), chain.settle)
+            fit = time.perf_counter() - begin + pool.calls * seconds_a_call / 2
+        share = chain.seconds / fit
+        print(f"checkpoints and diagnostics, {steps} steps: {share:.1%} of a fit on two cores")
+
+
+def time_sleep(seconds):
+    from dustlane.inference.mpi import run_on_ranks
+
+    def job(pool):
+        print(seconds_a_batch(pool, Sleeper(seconds), 1, 3))
+
+    with resources.one_thread():
+        run_on_ranks(job, resources.launched_ranks())
+
+
+def ranks(folder, count=64, seconds=2.0):
+    ideal = PROPOSALS * seconds / (count - 1)
+    batch = result(start("time_sleep", seconds, ranks=count))
+    print(
+        f"{count} ranks, {seconds:.0f} s an image: {ideal / batch * (count - 1) / count:.1%} busy"
+    )
+
+    # The slowest rank's whole batches, and rank 0's measured time for each rank's messages.
+    def slowest(workers, image):
+        return np.ceil(PROPOSALS * Sleeper.parts / workers) * image / Sleeper.parts
+
+    overhead = (batch - slowest(count - 1, seconds)) / (count - 1)
+    for image in (41.0, 0.35):
+        busy = PROPOSALS * image / 256 / (slowest(255, image) + 255 * overhead)
+        print(f"projected to 256 ranks, {image} s an image: {busy:.0%} busy")
+
+
+def main():
+    parts = {part.__name__: part for part in (cores, cheap, upkeep, ranks)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts), metavar="PART")
+    with tempfile.TemporaryDirectory() as folder, resources.one_thread():
+        for name in parser.parse_args().parts:
+            parts[name](Path(folder))
+
+
+if __name__ == "__main__":
+    from benchmarks import scaling  # workers cannot import the models from __main__
+
+    scaling.main()
