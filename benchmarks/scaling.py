@@ -127,21 +127,23 @@ def cores(folder):
     print(f"two separate fits at once (the machine's ceiling): {ceiling:.2f} times one")
 
 
-def seconds_a_batch(pool, model, warm, timed):
-    batch = np.zeros((PROPOSALS, 15)), np.zeros(PROPOSALS, np.uint64), False
+def time_batches(pool, model, points, count):
+    """Wall and CPU seconds of one batch, after as many to warm up."""
+    batch = np.zeros((points, 15)), np.zeros(points, np.uint64), False
     pool.load(model)
-    for count in (warm, timed):
-        begin = time.perf_counter()
+    for _ in range(2):
+        begin = np.array([time.perf_counter(), time.process_time()])
         for _ in range(count):
             pool.evaluate(*batch)
-    return (time.perf_counter() - begin) / timed
+    return list(([time.perf_counter(), time.process_time()] - begin) / count)
 
 
 def cheap(folder):
-    serial = seconds_a_batch(Pool(), Gaussian(1e-5), 10, 2000)
-    with closing(LocalPool(2)) as pool:
-        local = seconds_a_batch(pool, Gaussian(1e-5), 10, 2000)
-    print(f"a 10-microsecond likelihood, two local cores: {serial / local:.2f} times one")
+    for points in (PROPOSALS, 113):
+        serial, _ = time_batches(Pool(), Gaussian(1e-5), points, 800)
+        with closing(LocalPool(2)) as pool:
+            local, _ = time_batches(pool, Gaussian(1e-5), points, 800)
+        print(f"{points} calls of 10 microseconds, two cores: {serial / local:.2f} times one")
 
 
 def upkeep(folder):
@@ -196,26 +198,18 @@ def time_sleep(seconds):
     from dustlane.inference.mpi import run_on_ranks
 
     def job(pool):
-        print(seconds_a_batch(pool, Sleeper(seconds), 1, 3))
+        print(json.dumps(time_batches(pool, Sleeper(seconds), PROPOSALS, 2)))
 
-    with resources.one_thread():
-        run_on_ranks(job, resources.launched_ranks())
+    run_on_ranks(job, resources.launched_ranks())
 
 
-def ranks(folder, count=64, seconds=2.0):
-    ideal = PROPOSALS * seconds / (count - 1)
-    batch = result(start("time_sleep", seconds, ranks=count))
-    print(
-        f"{count} ranks, {seconds:.0f} s an image: {ideal / batch * (count - 1) / count:.1%} busy"
-    )
-
-    # The slowest rank's whole batches, and rank 0's measured time for each rank's messages.
-    def slowest(workers, image):
-        return np.ceil(PROPOSALS * Sleeper.parts / workers) * image / Sleeper.parts
-
-    overhead = (batch - slowest(count - 1, seconds)) / (count - 1)
+def ranks(folder, count=64, seconds=3.0):
+    """Rank 0 counts as idle. The projection lets all its CPU time, polling included, delay a batch."""
+    wall, cpu = result(start("time_sleep", seconds, ranks=count))
+    print(f"{count} ranks, {seconds:.0f} s an image: {PROPOSALS * seconds / count / wall:.0%} busy")
     for image in (41.0, 0.35):
-        busy = PROPOSALS * image / 256 / (slowest(255, image) + 255 * overhead)
+        longest_share = np.ceil(PROPOSALS * Sleeper.parts / 255) * image / Sleeper.parts
+        busy = PROPOSALS * image / 256 / (longest_share + 255 * cpu / (count - 1))
         print(f"projected to 256 ranks, {image} s an image: {busy:.0%} busy")
 
 

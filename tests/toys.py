@@ -117,6 +117,13 @@ class Dies(Raises):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+class PhotonsFail(Photons, Raises):
+    def tally(self, point, seed, parts):
+        if len(parts) < self.parts and parts.start > 0:
+            self.fail()
+        return super().tally(point, seed, parts)
+
+
 def write_report(run):
     summary = {"converged": bool(run.history("converged", run.steps)), "steps": run.steps}
     (run.path / "summary.json").write_text(json.dumps(summary))

@@ -2,15 +2,18 @@
 
 import pickle
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple, cast
 
-from ..errors import InputError
-from ..protocol import Model
-from .pools import Pool, Reply, Task, Worker, WorkerError
+from ..arrays import Floats
+from ..errors import Exit, InputError
+from ..protocol import Divisible, Evaluation, Model
+from .pools import Pool, Reply, Task, Whole, Worker, WorkerError, divide
 
 _worker = Worker()
+_TALLY_TAG = 2
 
 
 def _work(message: bytes | Task) -> Reply:
@@ -46,6 +49,45 @@ class _Patient:
         _sleep_until(request.Test)
 
 
+class _Piece(NamedTuple):
+    point: Floats
+    seed: int
+    parts: range
+    team: list[int]  # the ranks that share this point; the first one finishes it
+
+
+class _Teamwork(NamedTuple):
+    """A task: tally parts of a few points, and add up within each team.
+
+    Were the tallies sent to rank 0, it would keep 255 others waiting while it added them.
+    """
+
+    pieces: list[_Piece]
+    sheared: bool
+
+    def __call__(self, model: Model) -> list[Evaluation]:
+        from mpi4py import MPI
+
+        try:
+            return self._carry_out(cast(Divisible, model), _Patient(MPI.COMM_WORLD))
+        except BaseException:  # the team would wait for ever
+            traceback.print_exc()
+            MPI.COMM_WORLD.Abort(Exit.FAILED)
+
+    def _carry_out(self, model: Divisible, comm: _Patient) -> list[Evaluation]:
+        finished, sending = [], []
+        for point, seed, parts, (leader, *helpers) in self.pieces:
+            tally = model.tally(point, seed, parts)
+            if comm.Get_rank() == leader:
+                tally = sum((comm.recv(helper, _TALLY_TAG) for helper in helpers), tally)
+                finished.append(model.finish(point, tally, self.sheared))
+            else:
+                sending.append(comm.isend(tally, leader, _TALLY_TAG))
+        for request in sending:
+            _sleep_until(request.Test)
+        return finished
+
+
 class RankPool(Pool):
     def __init__(self, comm: _Patient) -> None:
         from schwimmbad import MPIPool
@@ -57,12 +99,8 @@ class RankPool(Pool):
         return f"{self._pool.size + 1} MPI ranks"
 
     def load(self, model: Model) -> None:
-        """`map` may give one rank two tasks and another none, so each is addressed in turn."""
         super().load(model)
-        comm, ranks, task = self._pool.comm, self._pool.workers, (_work, pickle.dumps(model))
-        for rank in ranks:
-            comm.send(task, rank, 0)
-        self._accept([comm.recv(rank, 0) for rank in ranks])
+        self._one_each([pickle.dumps(model)] * self._pool.size)
 
     def close(self) -> None:
         self._pool.close()
@@ -73,6 +111,28 @@ class RankPool(Pool):
 
     def _run(self, tasks: Sequence[Task]) -> list[Reply]:
         return list(self._pool.map(_work, tasks))
+
+    def _share(self, batch: Whole, hands: int) -> list[Evaluation]:
+        points, seeds, sheared = batch
+        plan = divide(len(points), self._parts, hands)
+        teams: list[list[int]] = [[] for _ in points]
+        for rank, own in enumerate(plan, 1):
+            for i, _ in own:
+                teams[i].append(rank)
+        tasks = [
+            _Teamwork(
+                [_Piece(points[i], int(seeds[i]), parts, teams[i]) for i, parts in own], sheared
+            )
+            for own in plan
+        ]
+        return [result for reply in self._one_each(tasks) for result in reply.result]
+
+    def _one_each(self, messages: Sequence[bytes | Task]) -> list[Reply]:
+        """Message n goes to rank n + 1, whereas `map` gives a task to whichever rank is free."""
+        comm, ranks = self._pool.comm, range(1, len(messages) + 1)
+        for rank, message in zip(ranks, messages, strict=True):
+            comm.send((_work, message), rank, 0)
+        return self._accept([comm.recv(rank, 0) for rank in ranks])
 
 
 def run_on_ranks(job: Callable[[Pool], None], ranks: int) -> None:

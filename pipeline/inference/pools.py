@@ -38,7 +38,7 @@ class Shares(NamedTuple):
         return [cast(Divisible, model).tally(*piece) for piece in self.pieces]
 
 
-Task = Whole | Shares
+Task = Callable[[Model], Any]
 
 
 class Reply(NamedTuple):

@@ -14,8 +14,10 @@ from .interfaces import Field
 
 SETTLED_TAUS = 15  # on a shorter chain the estimate of tau still rises with the length
 TAU_JUMP = 2.0
-STILL_TAUS = 10
-STILL_WAITS = 100  # in units of the mean wait for an accepted move
+# A walker has stopped if it has stood still for 100 mean waits between moves, held to this range,
+STILL_WAITS = 100
+STILL_STEPS = (400, 1000)
+STILL_TAUS = 10  # and for long enough to matter: this many tau, or half of the chain
 
 
 class History(Protocol):
@@ -63,8 +65,9 @@ def _still_walkers(chain: History, start: int, checks: list[_Check]) -> Stall | 
     stopped = chain.steps - int(still.max())
     # Judge by the pace before the walker stopped, which the stall has not inflated.
     tau = next((check.tau for check in reversed(checks) if check.step <= stopped), 0.0)
-    wait = accepted.size / max(np.count_nonzero(accepted), accepted.size / 100)
-    limit = max(STILL_TAUS * tau, STILL_WAITS * wait)
+    wait = accepted.size / max(int(np.count_nonzero(accepted)), 1)
+    unusual = float(np.clip(STILL_WAITS * wait, *STILL_STEPS))
+    limit = max(unusual, min(STILL_TAUS * tau, len(accepted) / 2))
     if still.max() <= limit:
         return None
     count = np.count_nonzero(still > limit)
