@@ -1,14 +1,16 @@
-"""The likelihood of a velocity field. `rotation_kernel.py` documents and checks the arguments."""
+"""The likelihood of a velocity field. `rotation_kernel.py` documents the arguments."""
 
 import numpy as np
 
 from libc.math cimport INFINITY, isfinite
+from libc.string cimport memcpy, memset
 
 include "_rotation_flow.pxi"
 include "_rotation_residuals.pxi"
 include "_rotation_linear.pxi"
 
 BLOCK = LANES
+KNOT_WARP = WARP
 
 cdef struct Problem:
     Layout layout
@@ -64,13 +66,12 @@ cdef void weigh_block(Problem* p, Covariance c, int first, Lanes* weights) noexc
 
 
 cdef double whiten(Problem* p, const Noise* noise, double* gram) noexcept nogil:
-    """Fill `gram` with the products of the whitened columns, and return the noise's ln norm."""
+    """Add the products of the whitened columns to `gram`, and return the noise's ln norm."""
     cdef Covariance c = prepare(noise)
     cdef Lanes weights[MAX_GROUP]
     cdef double white[LANES * MAX_COLUMNS]
     cdef double product, log_norm = -0.5 * p.count * log(2 * M_PI)
     cdef int block, first, lane
-    memset(gram, 0, p.width * p.width * sizeof(double))
     for block in range((p.count + LANES - 1) // LANES):
         first = block * LANES
         weigh_block(p, c, first, weights)
@@ -83,15 +84,36 @@ cdef double whiten(Problem* p, const Noise* noise, double* gram) noexcept nogil:
     return log_norm
 
 
+cdef void fill_smoothing(
+    const Problem* p, const double[:, ::1] bends, double roughness, const double* means,
+    double* gram,
+) noexcept nogil:
+    """Start `gram` with the splines' bends, as if each had been measured as 0 +- roughness."""
+    cdef double rows[LANES * MAX_COLUMNS]
+    cdef double* row
+    cdef int bend, j
+    memset(gram, 0, p.width * p.width * sizeof(double))
+    for bend in range(bends.shape[0]):
+        if bend % LANES == 0:
+            memset(rows, 0, LANES * p.width * sizeof(double))
+        row = rows + bend % LANES * p.width
+        for j in range(p.columns):
+            row[j] = bends[bend, j] / roughness
+            row[p.columns] -= row[j] * means[j]
+        if bend % LANES == LANES - 1 or bend == bends.shape[0] - 1:
+            add_products(rows, p.columns + 1, p.width, gram)
+
+
 def marginalise(
-    Layout layout, int count, const double[:, ::1] points, const int[:, ::1] groups,
-    const double[:, ::1] geometry, const double[:, ::1] noise,
+    layout_fields, int count, const double[:, ::1] points, const int[:, ::1] groups,
+    const double[:, ::1] geometry, const double[:, ::1] noise, const double[:, ::1] bends,
     const double[:, ::1] means, const double[::1] sd, const uint64_t[::1] seeds,
 ):
+    cdef Layout layout = layout_fields
     cdef int columns = count_columns(&layout), size = groups.shape[1]
     cdef int width = (columns // VECTOR + 1) * VECTOR
-    cdef double[:, ::1] rows = np.zeros((points.shape[0], width))
-    cdef double[:, ::1] triangle = aligned(size * (size + 1) // 2)
+    cdef double[:, ::1] rows = aligned(points.shape[0], width)
+    cdef double[:, ::1] triangle = aligned(size * (size + 1) // 2, LANES)
     cdef Problem problem = Problem(
         layout, count, columns, width, size,
         <const Point*>&points[0, 0], &groups[0, 0], &rows[0, 0], <Lanes*>&triangle[0, 0],
@@ -99,14 +121,20 @@ def marginalise(
     cdef double[::1] log_likelihood = np.empty(seeds.shape[0])
     cdef double[:, ::1] drawn = np.array(means)
     cdef double gram[MAX_COLUMNS * MAX_COLUMNS]
+    cdef double prior[MAX_COLUMNS * MAX_COLUMNS]
     cdef double offsets[MAX_COLUMNS]
+    cdef const Geometry* disc
     cdef double total
     cdef int i, j
     with nogil:
         for i in range(seeds.shape[0]):
-            fill_rows(&problem, <const Geometry*>&geometry[i, 0], &means[i, 0])
+            disc = <const Geometry*>&geometry[i, 0]
+            fill_rows(&problem, disc, &means[i, 0])
+            fill_smoothing(&problem, bends, disc.roughness, &means[i, 0], gram)
+            memcpy(prior, gram, width * width * sizeof(double))
             total = whiten(&problem, <const Noise*>&noise[i, 0], gram)
             total += integrate_out(gram, columns, width, &sd[0])
+            total -= integrate_out(prior, columns, width, &sd[0])  # normalises the smoothed prior
             log_likelihood[i] = total if isfinite(total) else -INFINITY
             if isfinite(total):
                 draw_offsets(gram, columns, width, seeds[i], offsets)
@@ -115,14 +143,15 @@ def marginalise(
     return np.asarray(log_likelihood), np.asarray(drawn)
 
 
-cdef aligned(int count):
-    """An array [count, lane] that starts on a cache line."""
-    spare = np.empty((count + 1) * LANES)
+cdef aligned(int rows, int columns):
+    """Zeros that start on a cache line."""
+    spare = np.zeros(rows * columns + VECTOR)
     start = -spare.ctypes.data % 64 // spare.itemsize
-    return spare[start:start + count * LANES].reshape(count, LANES)
+    return spare[start:start + rows * columns].reshape(rows, columns)
 
 
-def design(Layout layout, const double[::1] geometry, const double[::1] x, const double[::1] y):
+def design(layout_fields, const double[::1] geometry, const double[::1] x, const double[::1] y):
+    cdef Layout layout = layout_fields
     cdef Disc disc = orient(<const Geometry*>&geometry[0])
     cdef double[:, ::1] rows = np.zeros((x.shape[0], count_columns(&layout)))
     cdef int i
@@ -134,7 +163,7 @@ def design(Layout layout, const double[::1] geometry, const double[::1] x, const
 def group_weights(const double[:, ::1] points, const int[:, ::1] groups, const double[::1] noise):
     cdef Covariance c = prepare(<const Noise*>&noise[0])
     cdef int block, size = groups.shape[1], blocks = groups.shape[0] // LANES
-    cdef double[:, ::1] triangle = aligned(size * (size + 1) // 2)
+    cdef double[:, ::1] triangle = aligned(size * (size + 1) // 2, LANES)
     cdef double[:, :, ::1] weights = np.empty((blocks, size, LANES))
     for block in range(blocks):
         find_weights(

@@ -7,13 +7,11 @@
 # terms are those of Spekkens & Sellwood (2007).
 
 from libc.math cimport M_PI, atan, cos, sin, sqrt
-from libc.string cimport memset
 
 cdef enum:
     POLYNOMIAL, SPLINE, ARCTAN
 
 cdef enum:
-    MAX_TERMS = 16
     MAX_COLUMNS = 72  # v_sys, four profiles and the residual, in whole vectors
 
 cdef double DEGREE = M_PI / 180
@@ -28,7 +26,7 @@ cdef struct Layout:
     double reach  # arcsec: a spline's last knot
 
 cdef struct Geometry:
-    double pa, incl, x_c, y_c, r_turn, bar_angle
+    double pa, incl, x_c, y_c, r_turn, bar_angle, roughness
 
 cdef struct Disc:
     double x_c, y_c, r_turn

@@ -1,7 +1,8 @@
 """The compiled velocity-field kernel, and the shapes of what it takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -14,7 +15,8 @@ from ..arrays import Floats, Seeds
 Groups = NDArray[np.int32]  # [point, member]: a point's neighbours, then the point itself
 
 # The fields of the kernel's structs, in order, with what holds in a model that lacks them
-GEOMETRY = {"pa": 0.0, "incl": 90.0, "x_c": 0.0, "y_c": 0.0, "r_turn": 1.0, "bar_angle": 0.0}
+GEOMETRY = {"pa": 0.0, "incl": 90.0, "x_c": 0.0, "y_c": 0.0}
+GEOMETRY |= {"r_turn": 1.0, "bar_angle": 0.0, "roughness": 1.0}
 NOISE = {
     "sigma_los": 0.0,
     "l_los": 1e-6,
@@ -25,11 +27,14 @@ NOISE = {
 }
 CURVES = {"polynomial": "c_{}_{}", "spline": "s_{}_{}", "arctan": "v_{}_max"}
 
+BENDING = {"v_rot": 1.0, "v_exp": 0.3, "v_2t": 0.5, "v_2r": 0.5}  # of each spline, per `roughness`
+
 FAR_AWAY = 1e9  # arcsec: a placeholder here is uncorrelated with every real point
 
 
 class Kernel(Protocol):
     BLOCK: int
+    KNOT_WARP: float
 
     def marginalise(
         self,
@@ -39,6 +44,7 @@ class Kernel(Protocol):
         groups: Groups,
         geometry: Floats,
         noise: Floats,
+        bends: Floats,
         means: Floats,
         sd: Floats,
         seeds: Seeds,
@@ -63,6 +69,19 @@ def default_knots(count: int) -> int:
     return int(np.clip(round(np.sqrt(count) / 3), 3, 10))
 
 
+def knot_radii(knots: int) -> Floats:
+    """From the centre to the last knot, which is at 1."""
+    warped = np.linspace(0, 1 / (1 + _kernel.KNOT_WARP), knots + 1)
+    return _kernel.KNOT_WARP * warped / (1 - warped)
+
+
+def _spline_bends(knots: int) -> Floats:
+    steps = np.diff(knot_radii(knots))[:, None]
+    slopes = np.diff(np.eye(knots + 1)[:, 1:], axis=0) / steps
+    lever = steps[:-1] * steps[1:] / (steps[:-1] + steps[1:])
+    return np.asarray(np.diff(slopes, axis=0) * lever * np.sqrt(np.arange(1, knots))[:, None])
+
+
 @dataclass(frozen=True)
 class Flow:
     """Which motions the disc has. Its velocities are linear in the `coefficients`."""
@@ -74,7 +93,7 @@ class Flow:
     scale: float  # arcsec: the polynomial's unit of radius
     reach: float  # arcsec: a spline's last knot
 
-    @property
+    @cached_property
     def profiles(self) -> dict[str, list[str]]:
         """The names of each radial profile's coefficients."""
         profiles = {
@@ -85,13 +104,28 @@ class Flow:
             profiles[f"v_{part}"] = [f"s_{part}_{k + 1}" for k in range(self.bar_terms)]
         return profiles
 
-    @property
+    @cached_property
     def coefficients(self) -> list[str]:
         return ["v_sys", *(name for names in self.profiles.values() for name in names)]
 
-    @property
+    @cached_property
+    def bends(self) -> Floats:
+        """[bend, coefficient]: how far each knot lies off the line through its neighbours.
+
+        The smoothness prior gives each the width `roughness`. Solid-body and flat curves have no
+        bends, and inner knots, where curves turn over, may bend most.
+        """
+        rows = [np.zeros((0, len(self.coefficients)))]
+        for profile, names in self.profiles.items():
+            if names[0].startswith("s_"):
+                rows.append(np.zeros((len(names) - 1, len(self.coefficients))))
+                columns = [self.coefficients.index(name) for name in names]
+                rows[-1][:, columns] = _spline_bends(len(names)) / BENDING[profile]
+        return np.vstack(rows)
+
+    @cached_property
     def layout(self) -> dict[str, Any]:
-        return vars(self) | {"curve": list(CURVES).index(self.curve)}
+        return asdict(self) | {"curve": list(CURVES).index(self.curve)}
 
     def design(self, values: Mapping[str, float], x: ArrayLike, y: ArrayLike) -> Floats:
         """The derivatives [point, coefficient] of the velocity at x east and y north."""
@@ -145,5 +179,14 @@ class Sample:
         geometry, noise = (_pack(fields, values, len(seeds)) for fields in (GEOMETRY, NOISE))
         seeds = np.ascontiguousarray(seeds, np.uint64)
         return _kernel.marginalise(
-            flow.layout, self.count, self._points, self._groups, geometry, noise, means, sd, seeds
+            flow.layout,
+            self.count,
+            self._points,
+            self._groups,
+            geometry,
+            noise,
+            flow.bends,
+            means,
+            sd,
+            seeds,
         )

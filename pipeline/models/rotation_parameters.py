@@ -13,7 +13,7 @@ from .rotation_kernel import Flow
 SPEED = "km/s"
 # Widths in km/s. A spline's coefficients are projected speeds: with wide priors on that many
 # deprojected ones, the prior's volume alone would pull the disc towards face-on.
-WIDTHS = {"v_rot": 300.0, "v_exp": 50.0, "v_2t": 100.0, "v_2r": 100.0}
+WIDTHS = {"v_rot": 500.0, "v_exp": 100.0, "v_2t": 100.0, "v_2r": 100.0}
 POLYNOMIAL_WIDTH = 1000.0
 
 
@@ -28,7 +28,11 @@ def rotation_parameters(
     if flow.bar_terms:
         # A quarter turn only changes the sign of the bar's profiles.
         prior = Prior("uniform", guess["bar_angle"] - 45, guess["bar_angle"] + 45)
-        slots.append(Slot("bar_angle", prior, "deg", r"\theta_\mathrm{bar}"))
+        slots.append(Slot("bar_angle", prior, "deg", r"\theta_\mathrm{bar}", period=180.0))
+    if len(flow.bends):
+        # Unsmoothed, a spline's prior volume would push the centre to where the data are worst.
+        prior = Prior("log", 1.0, 100.0)
+        slots.append(Slot("roughness", prior, SPEED, r"\sigma_\mathrm{bend}", low=1e-3))
     slots += [*_residuals(config, guess), *_coefficients(config, flow, guess)]
     parameters = ParameterSet(slots, config.parameters)
     # The sampler must see one of the two equal solutions, `pa` and `pa` + 180.
@@ -49,7 +53,10 @@ def _orientation(config: RotationConfig, guess: Mapping[str, float]) -> list[Slo
     else:
         sine, width = math.sqrt(1 - target.axis_ratio**2), 0.1
     incl = Prior("sine_normal", 0.0, 90.0, sine, width)
-    return [Slot("pa", pa, "deg", r"\mathrm{PA}"), Slot("incl", incl, "deg", "i", 0.0, 90.0)]
+    return [
+        Slot("pa", pa, "deg", r"\mathrm{PA}", period=360.0),
+        Slot("incl", incl, "deg", "i", 0.0, 90.0),
+    ]
 
 
 def _centre(guess: Mapping[str, float], centred: bool) -> list[Slot]:
@@ -70,7 +77,7 @@ def _residuals(config: RotationConfig, guess: Mapping[str, float]) -> list[Slot]
         return slots
     spacing, reach = guess["spacing"], max(guess["reach"], 4 * guess["spacing"])
     flow = Prior("log", spacing / 4, reach / 2)
-    blur = Prior("log", 0.7 * spacing, min(8 * spacing, reach / 3))
+    blur = Prior("log", spacing / 2, min(8 * spacing, reach / 3))
     return [
         *slots,
         Slot("l_los", flow, "arcsec", r"\ell_\mathrm{los}", low=1e-6),

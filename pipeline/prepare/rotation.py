@@ -19,7 +19,6 @@ from . import Draft, Inspection
 from .mock import true_values
 
 COMMENTS = {
-    "data.table": "x (east) and y (north) in arcsec; v and dv in km/s",
     "target": "catalogue values; those left out are taken from the data",
     "rotation.curve": "spline, arctan or polynomial",
     "rotation.residuals": "or independent, whose intervals are too narrow on real maps",
@@ -40,7 +39,7 @@ def draft(source: Path, given: dict[str, Any], stem: str) -> Draft:
     data = read_data(config)
     model = RotationModel(config, data)
     contents |= config.model_dump(include={"data", "target"}, exclude_none=True)
-    contents["target"].setdefault("v_sys", model.guess["v_sys"])
+    contents["target"].setdefault("v_sys", round(model.guess["v_sys"]))
     contents["rotation"] = config.rotation.model_dump(include={"curve", "residuals", "bar"})
     contents["rotation"] |= config.rotation.model_dump(exclude_defaults=True)
     contents["sampler"] = {"ess": config.sampler.ess, **given.get("sampler", {})}
@@ -50,6 +49,8 @@ def draft(source: Path, given: dict[str, Any], stem: str) -> Draft:
         "target.axis_ratio": "b/a of the isophotes; the velocities suggest "
         f"{np.cos(np.radians(model.guess['incl'])):.2f}",
     }
+    if config.data.table is not None:
+        hints["data.table"] = "x (east) and y (north) in arcsec; v and dv in km/s"
     return Draft(contents, COMMENTS | hints, notes=_describe(data, model))
 
 
@@ -94,7 +95,8 @@ def simulate(
     model = RotationModel(config, data | {"wild": np.zeros_like(data["wild"])})
     flow, parameters = model.flow, model.parameters
     optional = [n for profile, names in flow.profiles.items() if profile != "v_rot" for n in names]
-    still = {name: 0.0 for name in optional if name in parameters.names}
+    defaults = dict.fromkeys(optional, 0.0) | {"roughness": 1.0}  # which only shapes a prior
+    still = {name: value for name, value in defaults.items() if name in parameters.names}
     values = true_values(parameters, still | dict(truth))
     v = flow.velocities(values, model.x, model.y)
     if rng is not None:
@@ -102,6 +104,7 @@ def simulate(
     # The coefficients mean the same only on the same knots.
     options = config.rotation.model_dump(exclude_defaults=True) | {"reach": flow.reach}
     options |= {"knots": flow.terms} if flow.curve == "spline" else {}
+    values.pop("roughness", None)
     contents: dict[str, Any] = {"rotation": options, "truth": values}
     if data["format"] == "map":
         contents["data"] = config.data.model_dump(include={"pixel_scale"}, exclude_none=True)
