@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from importlib.resources import files
 from pathlib import Path
 
@@ -49,13 +50,18 @@ def cost(folder):
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def main():
-    problem = dustlane.load(MOCK / "config.yaml")
+def write_mock_run(folder, steps, tau):
     width = {name: 0.002 * abs(value) for name, value in TRUTH.items()}
+    problem = dustlane.load(MOCK / "config.yaml")
+    write_run(Path(folder), problem, TRUTH, width, steps=steps, walkers=113, tau=tau)
+
+
+def main():
     usual = None
     for steps, tau in ((3_500, 40), (35_000, 400)):
         with tempfile.TemporaryDirectory() as folder:
-            write_run(Path(folder), problem, TRUTH, width, steps=steps, walkers=113, tau=tau)
+            with ProcessPoolExecutor(1) as pool:  # a child inherits its parent's peak memory
+                pool.submit(write_mock_run, folder, steps, tau).result()
             seconds, megabytes = cost(folder)
         usual = usual or seconds
         print(

@@ -12,15 +12,14 @@ from ..store.run import SUMMARY, Run
 from . import cautions, latex, tables
 from .estimates import summarise
 from .findings import Findings, Plate, Summary, examine
-from .fitsheader import printable
 from .posterior import Posterior
+from .samples_fits import write_samples
 from .summary import plain, write_json, write_text
 
 PAGE = "report.html"
 FIGURES = "figures"
 DRAWN = ".drawn"  # lists the last report's figures, to tell them from a user's own
 MOST_CORNER_PARAMETERS = 20
-MOST_SAMPLES = 500_000
 
 
 def write_report(run: Run) -> Summary:
@@ -28,7 +27,7 @@ def write_report(run: Run) -> Summary:
     posterior = Posterior(run)
     summary, findings = _write_summary(posterior)
     write_text(run.path / "summary.tex", latex.parameter_table(summary))
-    samples = {"samples.fits": partial(_write_samples, posterior, summary)} if run.steps else {}
+    samples = {"samples.fits": partial(write_samples, posterior, summary)} if run.steps else {}
     for name, write in (samples | findings.files).items():
         with replacing(run.path / name) as draft:
             write(draft)
@@ -48,19 +47,6 @@ def _write_summary(posterior: Posterior) -> tuple[Summary, Findings]:
         summary = plain(summary | findings.summary)
         write_json(posterior.run.path / SUMMARY, summary)
     return summary, findings
-
-
-def _write_samples(posterior: Posterior, summary: Summary, path: Path) -> None:
-    """Thinning by half the shortest tau loses next to nothing."""
-    run = posterior.run
-    shortest = min(row["tau"] or 1 for row in summary["parameters"].values())
-    count = (run.steps - run.burn_in) * summary["walkers"]
-    thin = max(1, int(shortest / 2), -(-count // MOST_SAMPLES))
-    table = run.samples(thin)
-    for name, turns in zip(posterior.names, posterior.turns, strict=True):
-        table[name] += turns
-    table.meta.update(OBJECT=printable(summary["name"]), THIN=thin, CONVERGE=summary["converged"])
-    table.write(path, format="fits", overwrite=True)
 
 
 def _write_page(posterior: Posterior, summary: Summary, findings: Findings) -> None:

@@ -19,7 +19,7 @@ from .density import TINTS, tint
 from .findings import Summary
 from .notation import PERCENTILES
 from .scale import Scale
-from .style import BLUE, GREY, PAGE, PALETTE, RED, axis_label, draw_percentiles, new_figure, symbol
+from .style import BLUE, GREY, PAGE, PALETTE, RED, draw_percentiles, new_figure, panel_label, symbol
 
 TRACED_WALKERS, TRACED_STEPS = 6, 300
 INTERVAL_POINTS, INTERVAL_SAMPLES = 30, 60_000
@@ -88,7 +88,7 @@ def _set_scale(
 ) -> Scale:
     scale = Scale.around(parameter, values, truth)
     axes.set_yticks(*scale.ticks())
-    axes.set_ylabel(axis_label(parameter, scale.exponent, "\n"), size=7.5)
+    axes.set_ylabel(panel_label(parameter, scale.exponent), size=7.5)
     axes.yaxis.set_label_coords(-0.42 / (axes.bbox.width / axes.figure.dpi), 0.5)
     return scale
 

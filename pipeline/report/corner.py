@@ -20,13 +20,13 @@ from ..protocol import Parameter
 from .density import BINS, MASSES, TINTS, credible_regions, draw_regions, tint
 from .findings import Summary
 from .latex import errors
-from .notation import rounding, unit_text
+from .notation import rounding, short_unit, unit_text
 from .scale import Scale
-from .style import BLUE, RED, axis_label, literal, symbol
+from .style import BLUE, RED, literal, panel_label, symbol
 
 PITCH = 1.07  # from one panel to the next
 SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
-LEFT, BOTTOM, RIGHT, TOP = 1.0, 0.95, 1.4, 0.4  # margins in inches
+LEFT, BOTTOM, RIGHT, TOP = 1.0, 0.95, 1.6, 0.4  # margins in inches
 FONT = 10
 
 
@@ -89,8 +89,8 @@ def _draw_marginal(axes: Axes, origin: Floats, placed: Floats, scale: Scale, row
 def _estimate(parameter: Parameter, row: Summary) -> str:
     rounded = rounding(row["p16"], row["median"], row["p84"])
     value = f"${errors(row, rounded)}$"
-    times = "\N{MULTIPLICATION SIGN} " if rounded.exponent else ""
-    return f"{symbol(parameter)} = {value} {times}{unit_text(parameter.unit, rounded.exponent)}"
+    power = f" \N{MULTIPLICATION SIGN} {unit_text('', rounded.exponent)}" * bool(rounded.exponent)
+    return f"{symbol(parameter)} = {value}{power} {short_unit(parameter.unit)}"
 
 
 def _draw_truths(axes: Axes, scales: Sequence[Scale], truths: Sequence[float | None]) -> None:
@@ -119,8 +119,8 @@ def _draw_frames(axes: Axes, parameters: Sequence[Parameter], scales: Sequence[S
             axes.text(x + place, -0.05 * inches, label, rotation=90, ha="center", va="top")
             if index:
                 axes.text(-0.05 * inches, y + place, label, ha="right", va="center")
-        title = axis_label(parameter, scale.exponent, "\n")
-        size = FONT if len(title.partition("\n")[2]) <= 9 else FONT - 3
+        title = panel_label(parameter, scale.exponent)
+        size = FONT if len(title.partition("\n")[2]) <= 8 else FONT - 2
         axes.text(x + 0.5, -0.5 * inches, title, size=size, ha="center", va="top")
         if index:
             axes.text(
@@ -143,5 +143,5 @@ def _draw_legend(axes: Axes, name: str, truths: bool) -> None:
     ]
     marks = [Line2D([], [], color=RED, label="truth")] if truths else []
     axes.figure.legend(
-        handles=[*handles, *marks], title=literal(name), fontsize=FONT, title_fontsize=FONT + 1
+        handles=[*handles, *marks], title=literal(name, 30), fontsize=FONT, title_fontsize=FONT + 1
     )

@@ -11,11 +11,13 @@ from ..arrays import Floats
 from .density import TINTS, tint
 from .dust_predictions import Predictions, Profile
 from .notation import common_exponent, unit_text
-from .predictive import Check, deviates
+from .predictive import Check
 from .sky import draw_compass, show_image
 from .style import BLUE, GREEN, GREY, ORANGE, PAGE, PURPLE, draw_bands, literal, new_figure
 
 SMOOTHING = 1.5  # pixels
+UNKNOWN_UNIT = "image units"
+TITLE_WIDTH = 36
 LOOKS = {
     "direct": ("direct light", ORANGE, "dashed"),
     "scattered": ("scattered light", GREEN, "dashdot"),
@@ -29,13 +31,12 @@ def draw_images(name: str, predictions: Predictions) -> Figure:
     counts, good = observation.sigma is None, observation.good
     exponent = 0 if counts else common_exponent(expected[good].max())
     data, model = (image / 10.0**exponent for image in (observation.data, expected))
-    unit = unit_text(observation.rate_unit, exponent) + (" " * bool(exponent))
-    unit = "counts" if counts else unit if observation.rate_unit else f"{unit}image units"
+    unit = "counts" if counts else unit_text(observation.rate_unit or UNKNOWN_UNIT, exponent)
     brightness = _brightness_scale(data[good], model[good])
     chi_square = predictions.chi_square
     worst = Normalize(0, max(4, np.percentile(chi_square[good], 99.9)))
     panels = (
-        (f"Data: {literal(name)}", data, "viridis", brightness, unit),
+        (f"Data: {literal(name, TITLE_WIDTH)}", data, "viridis", brightness, unit),
         ("Best fit", model, "viridis", brightness, unit),
         ("Gehrels " * counts + r"$\chi^2$", chi_square, "cividis", worst, r"$\chi^2$ per pixel"),
         ("Smoothed residual", _significance(predictions), "coolwarm", Normalize(-5, 5), "sigma"),
@@ -92,17 +93,16 @@ def _significance(predictions: Predictions) -> Floats:
 
 def draw_profiles(predictions: Predictions, pa: float, kpc_per_arcsec: float) -> Figure:
     figure = new_figure(PAGE, 3.9)
-    grid = figure.subplots(2, 2, sharex="col", height_ratios=(3.5, 1))
+    grid = figure.subplots(2, 2, sharex="col", sharey="row", height_ratios=(3.5, 1))
     profiles = {"Vertical": (predictions.vertical, pa - 90), "Radial": (predictions.radial, pa)}
     for (upper, lower), (title, (profile, angle)) in zip(grid.T, profiles.items(), strict=True):
-        offsets = profile.strip.offsets * kpc_per_arcsec
-        if len(offsets):
-            _draw_profile(upper, lower, offsets, profile)
+        _draw_profile(upper, lower, profile.strip.offsets * kpc_per_arcsec, profile)
         upper.set_title(
             f"{title}, in a strip {2 * profile.strip.half_width * kpc_per_arcsec:.3g} kpc wide"
         )
         lower.set_xlabel(f"offset towards PA {round(angle) % 360}\N{DEGREE SIGN} (kpc)")
-    rate = unit_text(predictions.observation.rate_unit) or "image units"
+    _scale_profiles(grid[0, 0], grid[1, 0], [predictions.vertical, predictions.radial])
+    rate = unit_text(predictions.observation.rate_unit or UNKNOWN_UNIT)
     grid[0, 0].set_ylabel(f"surface brightness\n({rate} arcsec⁻²)")
     grid[1, 0].set_ylabel("residual\n(sigma)")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
@@ -110,31 +110,34 @@ def draw_profiles(predictions: Predictions, pa: float, kpc_per_arcsec: float) ->
 
 
 def _draw_profile(upper: Axes, lower: Axes, offsets: Floats, profile: Profile) -> None:
-    total = np.sum(list(profile.components.values()), 0)
-    draw_bands(upper, offsets, total / profile.exposure, BLUE, "model")
+    draw_bands(upper, offsets, np.sum([*profile.components.values()], 0), BLUE, "model")
     for name, samples in profile.components.items():
         label, colour, dashes = LOOKS[name]
-        draw_bands(upper, offsets, samples / profile.exposure, colour, label)
+        draw_bands(upper, offsets, samples, colour, label)
         upper.lines[-1].set(linestyle=dashes)
-    model = np.median(total, 0)
-    data = profile.data / profile.exposure
-    error = np.sqrt(model if profile.variance is None else profile.variance) / profile.exposure
-    upper.errorbar(offsets, data, error, fmt="ko", markersize=1.8, linewidth=0.6, label="data")
-    faintest = 10 ** np.floor(np.log10(np.median(error)))
-    upper.set_yscale("symlog", linthresh=faintest, linscale=0.5)
-    upper.set_ylim(min(0, (data - error).min()), 1.5 * max(data.max(), *model / profile.exposure))
-    residuals = deviates(profile.data, model, profile.variance)
+    upper.errorbar(
+        offsets, profile.data, profile.error, fmt="ko", markersize=1.8, linewidth=0.6, label="data"
+    )
     for sigmas, strength in zip((2, 1), TINTS, strict=True):
         lower.axhspan(-sigmas, sigmas, color=tint("0.7", strength), linewidth=0)
-    lower.plot(offsets, residuals, "ko", markersize=1.8)
-    lower.set_ylim(np.array([-1, 1]) * max(3.5, 1.2 * abs(residuals).max()))
+    lower.plot(offsets, profile.residual, "ko", markersize=1.8)
+
+
+def _scale_profiles(upper: Axes, lower: Axes, profiles: list[Profile]) -> None:
+    """Logarithmic down to the errors' size; linear below, as sky-subtracted data pass zero."""
+    data, error, residual = np.hstack([(each.data, each.error, each.residual) for each in profiles])
+    if len(data):
+        faintest = 10 ** np.round(np.log10(np.median(error)))
+        upper.set_ylim(min(0, (data - error).min()), 1.5 * upper.dataLim.ymax)
+        upper.set_yscale("symlog", linthresh=faintest, linscale=0.6)
+        lower.set_ylim(np.array([-1, 1]) * max(3.5, 1.2 * abs(residual).max()))
 
 
 def draw_check(check: Check) -> Figure:
     names = [*check.names, f"largest of all: $p$ = {check.p_value:.2g}"]
     observed, replicated = (np.c_[each, each.max(1)] for each in (check.observed, check.replicated))
     figure = new_figure(PAGE * 0.8, 0.9 + 0.17 * len(names))
-    axes = figure.add_subplot(xlabel="discrepancy (standard deviations of the replicas)")
+    axes = figure.add_subplot(xlabel="discrepancy (sigma)")
     place = np.arange(len(names))
     for tail, strength in zip((2.5, 16), TINTS, strict=True):
         low, high = np.percentile(replicated, [tail, 100 - tail], 0)
@@ -144,6 +147,8 @@ def draw_check(check: Check) -> Figure:
     axes.errorbar(median, place, xerr=(median - low, high - median), fmt="ko", label="data")
     if high.max() > 20:
         axes.set_xscale("symlog", linthresh=10, linscale=2)
+        axes.set_xticks([tick for tick in (0, 5, 10, 30, 100, 1000) if tick < high.max()])
+        axes.xaxis.set_major_formatter("{x:g}")
     axes.axhline(len(names) - 1.5, color=GREY, linewidth=0.5)
     axes.set_yticks(place, names)
     axes.set_ylim(len(names) - 0.4, -0.6)

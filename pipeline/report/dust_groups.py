@@ -100,7 +100,10 @@ def verdict(group: Summary | None, others: list[Summary], measured: bool) -> Ver
         f"against a threshold of {THRESHOLD}."
     )
     if reliable := [other["p_high"] for other in others if other["reliable"]]:
-        detail += f" Other priors give p_high from {min(reliable):.3f} to {max(reliable):.3f}."
+        span = dict.fromkeys(f"{p_high:.3f}" for p_high in (min(reliable), max(reliable)))
+        detail += f" Other priors give {' to '.join(span)}."
+    if unknown := len(others) - len(reliable):
+        detail += f" The chain cannot speak for {unknown} of the {len(others)} other priors tried."
     if not measured:
         answer, detail = "Undecided", f"{detail} The config sets z_s, more than the data do."
     elif answer != "Undecided" and any(_answer(p_high) != answer for p_high in reliable):

@@ -1,6 +1,5 @@
 """The planes in which galaxies are classified: one posterior, or a sample's."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import product
 
@@ -44,13 +43,13 @@ def draw_sample(runs: Sequence[Summary]) -> Figure:
     for index, run in enumerate(runs):
         marker, colour = looks[index if named else 0]
         mark = _draw_point(panels, run["classification"], colour, marker, run["converged"])
-        entries.append((mark, run["label"] + " (unfinished)" * (not run["converged"])))
+        entries.append((mark, "(unfinished) " * (not run["converged"]) + run["label"]))
     _finish(figure, panels, entries if named else [])
     return figure
 
 
 def _planes(legend_rows: int) -> tuple[Figure, dict[str, Axes]]:
-    figure = new_figure(PAGE, 3.0 + 0.17 * legend_rows)
+    figure = new_figure(PAGE, 2.8 + 0.2 * legend_rows)
     left, right = figure.subplots(1, 2, sharey=True)
     left.set(xscale="log", yscale="log")
     left.set(xlabel=r"$100\,z_\mathrm{s}\,/\,D_{25}$", ylabel=r"$100\,z_\mathrm{d}\,/\,D_{25}$")
@@ -109,4 +108,4 @@ def _finish(figure: Figure, panels: Mapping[str, Axes], entries: list[tuple[Arti
         )
         for label, (_, name) in zip(legend.get_texts(), entries, strict=True):
             # Set afterwards, since a legend drops a label that starts with an underscore.
-            label.set_text("\n".join(map(literal, textwrap.wrap(name, LABEL_WIDTH))))
+            label.set_text(literal(name, LABEL_WIDTH))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array, vstack
 
 from .. import models
 from ..arrays import Floats
@@ -17,7 +17,8 @@ from .posterior import Posterior
 from .predictive import Labels
 
 MOST_DRAWS, FEWEST_DRAWS, DRAWN_PIXELS = 200, 40, 20_000_000
-MOST_BINS = 50
+MOST_BINS = 40
+LEAST_FILLING = 0.2  # a bin that masks or the image's edge leave emptier is not drawn
 FEWEST_BLOCKS = 8
 
 
@@ -33,19 +34,19 @@ class Frame(NamedTuple):
 class Strip(NamedTuple):
     """Bins along one axis, of the pixels within `half_width` arcsec of it."""
 
-    labels: Labels
     offsets: Floats  # of each bin, arcsec
     half_width: float
-    summing: csr_array
+    shares: csr_array  # [bin, pixel]; whole pixels would make a tilted strip's profile jagged
+    labels: Labels  # the bin that holds each pixel's centre
 
 
 class Profile(NamedTuple):
-    """Sums over each bin of a strip, in the data's unit."""
+    """Means over each bin of a strip, as rates per arcsec^2."""
 
     strip: Strip
     data: Floats
-    variance: Floats | None  # None for counts
-    exposure: Floats  # response x area in arcsec^2
+    error: Floats
+    residual: Floats  # in standard deviations
     components: dict[str, Floats]  # [draw, bin]
 
 
@@ -80,7 +81,7 @@ def predict(posterior: Posterior) -> Predictions:
     pixel = observation.pixel_scale
     strips = (
         _strip(frame.minor, 4 * frame.height, frame.major, frame.length, pixel),
-        _strip(frame.major, 1.8 * frame.length, frame.minor, frame.height, 1.5 * pixel),
+        _strip(frame.major, 1.8 * frame.length, frame.minor, frame.height, pixel),
     )
     count = int(np.clip(DRAWN_PIXELS // good.size, FEWEST_DRAWS, MOST_DRAWS))
     expected = np.empty((count, good.sum()), np.float32)
@@ -90,9 +91,11 @@ def predict(posterior: Posterior) -> Predictions:
         parts = np.array([images[name][good] for name in best])
         expected[index] = parts.sum(0)
         for strip, summed in zip(strips, sums, strict=True):
-            summed[:, index] = parts @ strip.summing.T
+            summed[:, index] = (strip.shares @ parts.T).T
     vertical, radial = (
-        _profile(observation, strip, dict(zip(best, summed, strict=True)))
+        _profile(
+            observation, np.sum([*best.values()], 0), strip, dict(zip(best, summed, strict=True))
+        )
         for strip, summed in zip(strips, sums, strict=True)
     )
     groupings = _blocks(observation) | {
@@ -129,22 +132,38 @@ def _frame(observation: Observation, values: dict[str, float], light: Floats) ->
     return Frame(major, minor, max(length, smallest), max(height, smallest))
 
 
-def _strip(along: Floats, reach: float, across: Floats, half_width: float, finest: float) -> Strip:
-    inside = (abs(along) <= reach) & (abs(across) <= half_width)
-    bins = np.round(along[inside] / max(finest, 2 * reach / MOST_BINS))
-    labels = np.full(len(along), -1)
-    labels[inside] = np.unique(bins, return_inverse=True)[1]
-    summing = predictive.summing(labels)
-    return Strip(labels, summing @ along / summing.sum(1), half_width, summing)
+def _strip(along: Floats, reach: float, across: Floats, half_width: float, pixel: float) -> Strip:
+    step = max(pixel, 2 * reach / MOST_BINS)
+    offsets = step * np.arange(-(reach // step), reach // step + 1)
+    near = np.flatnonzero((abs(along) < reach + step) & (abs(across) < half_width + pixel / 2))
+
+    def overlap(distance: Floats, half_size: float) -> Floats:
+        return np.clip(0.5 + (half_size - abs(distance)) / pixel, 0, 1)
+
+    inside = overlap(across[near], half_width)
+    rows = [csr_array((inside * overlap(along[near] - at, step / 2))[None]) for at in offsets]
+    shares = vstack(rows) @ eye_array(len(along), format="csr")[near]
+    area = shares.sum(1)
+    filled = np.flatnonzero(area > LEAST_FILLING * area.max())
+    labels = np.round((along - offsets[0]) / step).astype(int)
+    labels[(labels >= len(offsets)) | (abs(across) > half_width)] = -1
+    return Strip(offsets[filled], half_width, shares[filled], labels)
 
 
-def _profile(observation: Observation, strip: Strip, components: dict[str, Floats]) -> Profile:
-    def summed(image: Floats) -> Floats:
-        return np.asarray(strip.summing @ image[observation.good])
-
-    variance = None if observation.sigma is None else summed(observation.sigma**2)
-    exposure = summed(observation.response) * observation.pixel_scale**2
-    return Profile(strip, summed(observation.data), variance, exposure, components)
+def _profile(
+    observation: Observation, expected: Floats, strip: Strip, sums: dict[str, Floats]
+) -> Profile:
+    shares, good, sigma = strip.shares, observation.good, observation.sigma
+    data, model = shares @ observation.data[good], shares @ expected[good]
+    variance = shares.power(2) @ (expected if sigma is None else sigma**2)[good]
+    if sigma is None:  # shared-out photons scatter like this many times more whole ones
+        gain = model / variance
+        residual = predictive.deviates(gain * data, gain * model, None)
+    else:
+        residual = predictive.deviates(data, model, variance)
+    exposure = shares @ observation.response[good] * observation.pixel_scale**2
+    components = {name: summed / exposure for name, summed in sums.items()}
+    return Profile(strip, data / exposure, np.sqrt(variance) / exposure, residual, components)
 
 
 def _blocks(observation: Observation) -> dict[str, Labels]:

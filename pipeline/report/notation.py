@@ -1,6 +1,7 @@
 """Numbers and units as people read them."""
 
 import math
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
@@ -53,6 +54,12 @@ def unit_text(unit: str, exponent: int = 0) -> str:
         unit = parsed.to_string("unicode")
     power = f"10{str(exponent).translate(SUPERSCRIPTS)}" if exponent else ""
     return f"{power} {unit}".strip()
+
+
+def short_unit(unit: str) -> str:
+    """As in km/s. A logarithm's unit is given as that of its argument."""
+    text = unit_text(re.sub(r"^dex\((.*)\)$", r"\1", unit))
+    return re.sub(r" (\w+)⁻¹", r"/\1", text)
 
 
 def interval(row: Mapping[str, float]) -> str:

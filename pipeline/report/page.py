@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from ..store.files import replacing
 from . import style
@@ -15,7 +16,8 @@ from .findings import Plate
 from .summary import write_text
 
 FORMATS = ("png", "pdf")
-DPI, MOST_PIXELS = 200, 2200
+MOST_PIXELS = 2200  # along a PNG's longer side
+QUICK_PNG = {"compress_level": 3}
 UNFINISHED = "Unfinished run: not converged"
 
 log = logging.getLogger(__name__)
@@ -47,31 +49,29 @@ def save_plates(folder: Path, plates: Sequence[Plate], unfinished: bool = False)
 
 def _save(folder: Path, plate: Plate, unfinished: bool) -> Picture:
     figure = plate.draw()
-    if unfinished:
-        _stamp(figure)
-    dpi = min(DPI, MOST_PIXELS // max(figure.get_size_inches()))
+    if engine := figure.get_layout_engine():  # once, and not again for each format
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    frame = _stamp(figure) if unfinished else None
+    dpi = min(figure.dpi, MOST_PIXELS // max(figure.get_size_inches()))
     with replacing(folder / f"{plate.name}.png") as draft:
-        figure.savefig(draft, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
+        figure.savefig(draft, format="png", dpi=dpi, bbox_inches=frame, pil_kwargs=QUICK_PNG)
         png = base64.b64encode(draft.read_bytes()).decode()
-    figure.set_layout_engine(None)  # the layout is done, and costs as much as drawing
     with replacing(folder / f"{plate.name}.pdf") as draft:
-        figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
+        figure.savefig(draft, format="pdf", bbox_inches=frame, metadata={"CreationDate": None})
     return Picture(plate, png, figure.get_figwidth())
 
 
-def _stamp(figure: Figure) -> None:
-    """Figures travel without their page, so each says it itself, in a strip of its own."""
+def _stamp(figure: Figure) -> Bbox:
+    """Figures travel without their page, so each says it itself, in a strip added below."""
     strip = 0.2  # inches
     width, height = figure.get_size_inches()
-    share = height / (height + strip)
-    figure.set_size_inches(width, height + strip)
-    if engine := figure.get_layout_engine():
-        engine.set(rect=(0, 1 - share, 1, share))  # type: ignore[call-arg]
-    else:
-        for axes in figure.axes:
-            left, bottom, wide, high = axes.get_position().bounds
-            axes.set_position((left, 1 - share + bottom * share, wide, high * share))
-    figure.text(0.01, (1 - share) / 2, UNFINISHED, color=style.RED, weight="bold", va="center")
+    figure.text(
+        0.01, -0.5 * strip / height, UNFINISHED, color=style.RED, weight="bold", va="center"
+    )
+    for legend in figure.legends:  # which would otherwise follow the edge down
+        legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
+    return Bbox.from_extents(0, -strip, width, height)
 
 
 def write_page(path: Path, **content: Any) -> None:

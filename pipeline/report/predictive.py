@@ -12,13 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.special import xlogy
+from scipy.special import ndtr, ndtri, xlogy
 
 from ..arrays import Floats
 
 REPLICATES = 400
 BATCH = 2_000_000  # pixels simulated at a time
 POOR_FIT = 0.01  # the p-value below which a fit is called poor
+ALMOST_ONE = 1 - 1e-9
 KINDS = ("scatter", "outlier")
 
 Labels = NDArray[np.int64]  # each pixel's group; negative for none
@@ -61,7 +62,7 @@ def check(
     rng: np.random.Generator,
 ) -> Check:
     """`expected` is [posterior draw, pixel]; the noise is Poisson unless `sigma` is given."""
-    sums = {name: summing(labels) for name, labels in groupings.items() if (labels >= 0).any()}
+    sums = {name: _summing(labels) for name, labels in groupings.items() if (labels >= 0).any()}
     draws = np.arange(REPLICATES) % len(expected)
     observed, replicated = [], []
     for batch in np.array_split(draws, min(REPLICATES, 1 + REPLICATES * len(data) // BATCH)):
@@ -81,7 +82,7 @@ def check(
     return Check(names, (real - centre) / spread, (replicas - centre) / spread)
 
 
-def summing(labels: Labels) -> csr_array:
+def _summing(labels: Labels) -> csr_array:
     """The matrix [group, pixel] that adds up each group."""
     pixels = np.flatnonzero(labels >= 0)
     used, groups = np.unique(labels[pixels], return_inverse=True)
@@ -89,16 +90,22 @@ def summing(labels: Labels) -> csr_array:
 
 
 def _discrepancies(data: Floats, model: Floats, variance: Floats | None) -> Floats:
-    """[draw, 2]: the excess variance, and the largest deviate, of sums [group, draw]."""
-    squared = (data - model) ** 2
+    """[draw, 2]: the excess variance, and the largest deviate, of sums [group, draw].
+
+    Both are made nearly Gaussian, or the one with the longest tail would mask the others.
+    """
+    groups, squared = len(model), (data - model) ** 2
     if variance is None:
         # For Poisson counts (d - m)^2 - d has mean 0 and variance 2 m^2 however small m is.
         # Adding 1 to Pearson's denominator keeps a lone photon from outweighing all else.
         excess = ((squared - data) / (model + 1)).sum(0)
         excess /= np.sqrt(2 * ((model / (model + 1)) ** 2).sum(0))
     else:
-        excess = (squared / variance - 1).sum(0) / np.sqrt(2 * len(model))
-    return np.column_stack([excess, abs(deviates(data, model, variance)).max(0)])
+        excess = (squared / variance - 1).sum(0) / np.sqrt(2 * groups)
+    chance = 2 * ndtr(-abs(deviates(data, model, variance)).max(0))
+    among_all = -np.expm1(groups * np.log1p(-np.minimum(chance, ALMOST_ONE)))
+    outlier = -ndtri(np.clip(among_all, 1e-300, ALMOST_ONE))
+    return np.column_stack([np.cbrt(1 + excess * np.sqrt(2 / groups)), outlier])
 
 
 def deviates(data: Floats, model: Floats, variance: Floats | None) -> Floats:

@@ -1,5 +1,6 @@
 """The look that all figures share."""
 
+import textwrap
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from matplotlib.font_manager import findfont, get_font
 
 from ..arrays import Floats
 from ..protocol import Parameter
-from .notation import PERCENTILES, code_point, unit_text
+from .notation import PERCENTILES, code_point, short_unit, unit_text
 
 COLUMN, PAGE = 3.4, 7.1  # widths in inches
 
@@ -30,21 +31,32 @@ def new_figure(width: float, height: float) -> Figure:
     return Figure((width, height), layout="constrained")
 
 
-def literal(text: str) -> str:
+def literal(text: str, width: int = 1000) -> str:
     """A user's text, not to be read as mathematics. A letter that the font lacks gets its code."""
     font = get_font(findfont("DejaVu Sans"))
-    letters = " ".join(text.split()).replace("$", r"\$")
-    return "".join(each if font.get_char_index(ord(each)) else code_point(each) for each in letters)
+    letters = (
+        each if font.get_char_index(ord(each)) else code_point(each)
+        for each in " ".join(text.split())
+    )
+    return textwrap.fill("".join(letters), width, max_lines=2, placeholder="...").replace(
+        "$", r"\$"
+    )
 
 
 def symbol(parameter: Parameter) -> str:
     return f"${parameter.label}$" if parameter.label else literal(parameter.name)
 
 
-def axis_label(parameter: Parameter, exponent: int = 0, separator: str = " ") -> str:
-    """The symbol, and the unit of an axis that counts in 10^exponent."""
-    unit = unit_text(parameter.unit, exponent)
-    return symbol(parameter) + (f"{separator}({unit})" if unit else "")
+def axis_label(parameter: Parameter) -> str:
+    return symbol(parameter) + (f" ({unit_text(parameter.unit)})" if parameter.unit else "")
+
+
+def panel_label(parameter: Parameter, exponent: int) -> str:
+    """In two short lines, for a small panel whose axis counts in 10^exponent."""
+    power = f" / {unit_text('', exponent)}" if exponent else ""
+    return (
+        symbol(parameter) + power + (f"\n({short_unit(parameter.unit)})" if parameter.unit else "")
+    )
 
 
 def draw_bands(

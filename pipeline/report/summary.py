@@ -44,7 +44,7 @@ def format_table(summary: Summary) -> str:
     title = f"{summary['name']}: {summary['steps']:,} steps, {summary['cpu_seconds']:,.0f} CPU s"
     if summary["evidence"]:
         title += f", ln evidence {tables.evidence(summary)}"
-    table = aligned(tables.estimates(summary)) if summary["parameters"] else ""
+    table = aligned(tables.estimates(summary, brief=True)) if summary["parameters"] else ""
     return "\n\n".join(filter(None, [title, table, format_remarks(summary)]))
 
 

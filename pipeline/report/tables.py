@@ -10,19 +10,30 @@ def remark(row: Summary) -> str:
     return f"at prior's {row['at_bound']}" if row["at_bound"] else ""
 
 
-def estimates(summary: Summary) -> Table:
+def estimates(summary: Summary, brief: bool = False) -> Table:
+    """The brief form suits a terminal: fewer columns, in ASCII."""
     rows = summary["parameters"]
     truths = any("truth" in row for row in rows.values())
-    header = ["parameter", "median", "68% interval", "95% interval", "best fit", "unit"]
-    header += ["truth", "off by"] * truths + ["tau", "ESS", ""]
+    header = ["parameter", "median", "68% errors", *["95% interval", "best fit"] * (not brief)]
+    header += [*["truth", "off by"] * truths, "unit", "tau", "ESS", ""]
     cells = []
     for name, row in rows.items():
         shown = rounding(row["p16"], row["median"], row["p84"])
-        line = [name, shown(row["median"]), f"{shown(row['p16'])} to {shown(row['p84'])}"]
-        line += [f"{shown(row['p2.5'])} to {shown(row['p97.5'])}"]
-        line += [shown(summary["best_fit"]["values"][name]), row["unit"]]
+        digits, median = shown.digits, row["median"]
+        line = [
+            name,
+            digits(median),
+            f"-{digits(median - row['p16'])} +{digits(row['p84'] - median)}",
+        ]
+        if not brief:
+            line.append(f"{digits(row['p2.5'])} to {digits(row['p97.5'])}")
+            line.append(digits(summary["best_fit"]["values"][name]))
         if truths:
-            line += [shown(row["truth"]), _offset(row)] if "truth" in row else ["-", "-"]
+            line += [digits(row["truth"]), _offset(row)] if "truth" in row else ["-", "-"]
+        power = f"1e{shown.exponent} " if shown.exponent else ""
+        line.append(
+            (power + row["unit"]).strip() if brief else unit_text(row["unit"], shown.exponent)
+        )
         cells.append([*line, figures(row["tau"], ".1f"), figures(row["ess"], ",.0f"), remark(row)])
     note = "The best fit is the sample of highest likelihood. tau is the autocorrelation time."
     offsets = " The median is off the truth by that many of its 68% errors on the truth's side."
