@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, ClassVar
@@ -41,6 +42,9 @@ class _Loader(yaml.SafeLoader):
 
 class _Dumper(yaml.SafeDumper):
     """Quotes whatever text either stock PyYAML or `_Loader` would take for something else."""
+
+    def choose_scalar_style(self) -> str:
+        return '"' if "\N{NO-BREAK SPACE}" in self.event.value else super().choose_scalar_style()
 
 
 for _tag, _pattern in {
@@ -105,9 +109,12 @@ def _with(section: Any, keys: Sequence[str], value: Any) -> Any:
 
 
 def _parse_yaml(text: str, source: str) -> Any:
+    """Tabs and no-break spaces count as spaces, unless tabs and spaces both indent."""
+    text = re.sub(r"(?<=\S)[ \t]*\t", " ", text.replace("\N{NO-BREAK SPACE}", " "))
+    if not re.search(r"^ +\S", text, re.MULTILINE):
+        text = text.expandtabs(2)
     try:
-        # PyYAML refuses tabs even between a key and its value
-        return yaml.load(re.sub(r"(?<=\S)[ \t]*\t", " ", text), _Loader)
+        return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         shown = [*text.split("\n"), ""][line]
@@ -122,12 +129,15 @@ def _explain(errors: Sequence[ErrorDetails], given: Mapping[str, Any]) -> str:
     first = _key(errors[0], given)
     related = [error for error in errors if _key(error, given)[: len(first)] == first]
     error = max(related, key=lambda error: len(_key(error, given)))
-    key = ".".join(_key(error, given)) or "config"
+    keys = _key(error, given)
+    key = ".".join(keys) or "config"
     if error["type"] == "missing":
         return f"{key} is missing; add it"
     if error["type"] == "key":
         return f"{key}: {error['msg']}"
-    if error["type"] in ("model_type", "dict_type"):
+    if error["type"] == "model_type" and keys[0] == "parameters":
+        fix = "give a number, another parameter's name, or {prior: uniform, min: 1, max: 2}"
+    elif error["type"] in ("model_type", "dict_type"):
         fix = "expected a section of indented 'key: value' lines"
     elif error["type"] == "literal_error":
         choices = [choice.strip("'") for choice in re.split(", | or ", error["ctx"]["expected"])]
@@ -136,7 +146,8 @@ def _explain(errors: Sequence[ErrorDetails], given: Mapping[str, Any]) -> str:
         fix = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if isinstance(error["input"], Mapping):
         return f"{key}: {fix}"
-    return f"{key} = {'(empty)' if error['input'] is None else error['input']!s:.80}: {fix}"
+    written = reduce(lambda part, name: part[respell(name, map(str, part))], keys, given)
+    return f"{key} = {'(empty)' if written is None else ' '.join(str(written).split()):.80}: {fix}"
 
 
 def _key(error: ErrorDetails, given: Any) -> list[str]:

@@ -50,8 +50,8 @@ NUV_PSF = ExtendedPsf(6.6145, 5.9018, 5.1168e-3, 12.755)
 BANDS = {
     "galex_fuv": Band(1538.6, 0.40, 0.66, 8.24, 1.40e-15, FUV_PSF),
     "galex_nuv": Band(2315.7, 0.50, 0.545, 8.2, 2.06e-16, NUV_PSF),
-    "u": Band(3551.0, 0.640, 0.569, 4.89),
-    "g": Band(4686.0, 0.672, 0.560, 3.77),
+    "u": Band(3551.0, 0.640, 0.569, 4.90),
+    "g": Band(4686.0, 0.672, 0.560, 3.79),
     "V": Band(5470.0, 0.677, 0.538, 3.12),
     "r": Band(6166.0, 0.676, 0.513, 2.73),
 }
@@ -86,7 +86,7 @@ def calibrate(
     """The nu F_nu outside the Milky Way that gives a rate of 1, and the rate's unit."""
     data = config.data
     wavelength = needed("data.wavelength", data.wavelength, band.wavelength)
-    written = data.unit or str((image and image.keyword("BUNIT", "SIGUNIT")) or "")
+    written = stated_unit(config, image)
     counted = not data.gaussian or data.response is not None
     unit = "ct/s" if counted else written
     if data.zero_point is not None:
@@ -105,6 +105,10 @@ def calibrate(
         extinction = needed("data.extinction", data.extinction, band.extinction)
         f_nu *= 10 ** (0.4 * extinction * config.target.ebv)
     return f_nu * LIGHT_SPEED / wavelength, unit
+
+
+def stated_unit(config: DustConfig, image: Plane | None) -> str:
+    return config.data.unit or str((image and image.keyword("BUNIT", "SIGUNIT")) or "")
 
 
 def _is_count_rate(unit: str, image: Plane | None) -> bool:

@@ -10,7 +10,7 @@ from ..arrays import Bools, Floats
 from ..errors import InputError
 from .fits import split_extension
 
-GAUSSIAN = "or, for a Gaussian likelihood, give data.sigma (a map or a number)"
+GAUSSIAN = "or give data.sigma (a map or a number) for a Gaussian likelihood"
 FEWEST_SINGLES = 20  # one-photon pixels that it takes to measure a response
 FEW_PHOTONS = 4  # up to here a pixel's count is plain even if the response is off by a tenth
 
@@ -96,7 +96,8 @@ def recover_response(rate: Floats, good: Bools) -> Floats | None:
     """The seconds that make a rate image whole counts, if its faintest pixels leave no doubt.
 
     A pixel with n photons holds n / response, and the response varies slowly, so the pixels with
-    few photons map it. Where the image has no photons at all, it is off the detector.
+    few photons map it. It is 0 where it changes too quickly to follow, as at a masked hot spot,
+    and where there are no photons at all, off the detector.
     """
     lit = good & (rate > 0)
     if lit.sum() < FEWEST_SINGLES:
@@ -110,19 +111,22 @@ def recover_response(rate: Floats, good: Bools) -> Floats | None:
         response = _interpolate(photons / np.where(few, rate, 1), few)
     photons = np.rint(rate * response)
     judged = lit & (photons <= 2 * FEW_PHOTONS)
-    misfit = abs(rate * response - photons)[judged] > np.minimum(0.1 * photons[judged], 0.3)
-    if misfit.mean() > 0.02 or np.sum(photons[lit] == 1) < FEWEST_SINGLES:
+    misfit = np.where(judged, abs(rate * response - photons), 0)
+    ones, zeros = np.sum(photons[lit] == 1), np.sum(rate[good] == 0)
+    # A smooth sky is one level too, but with no empty pixels below it.
+    if np.mean(misfit[judged] > 0.15) > 0.1 or not FEWEST_SINGLES <= ones < 20 * zeros:
         return None
     exact = (rate > 0) & (photons > 0)
     response[exact] = photons[exact] / rate[exact]
-    return np.where(_unexposed(rate == 0, good), 0.0, response)
+    doubtful = _interpolate((misfit > 0.25).astype(float), judged, 2.5) > 0.05
+    return np.where(doubtful | _unexposed(rate == 0, good), 0.0, response)
 
 
-def _interpolate(values: Floats, known: Bools) -> Floats:
-    """A local mean of the known values, from further away where they are sparse."""
+def _interpolate(values: Floats, known: Bools, reach: float = 1.5) -> Floats:
+    """A local mean of the known values, `reach` spacings wide, and wider across their gaps."""
     total, weight = 1e-9 * np.median(values[known]), 1e-9
     spacing = np.sqrt(known.size / known.sum())
-    for width, trust in ((1.5 * spacing, 1.0), (8 * spacing, 1e-3)):
+    for width, trust in ((reach * spacing, 1.0), (8 * spacing, 1e-3)):
         total = total + trust * ndimage.gaussian_filter(np.where(known, values, 0), width)
         weight = weight + trust * ndimage.gaussian_filter(known.astype(float), width)
     return np.asarray(total / weight)

@@ -106,7 +106,10 @@ class Plane:
         """The celestial WCS of the two image axes, or None if there is no usable one."""
         from astropy.wcs import WCS
 
-        header = self.hdu.header
+        header = self.hdu.header.copy()
+        for key in header["CTYPE*"]:  # such as DEC---TAN, with a dash too many
+            if parts := re.fullmatch(r"([A-Z]{2,4})-+([A-Z]{3}.*)", str(header[key])):
+                header[key] = f"{parts[1]:-<4}-{parts[2]}"
         axes = [n for n, side in enumerate(self.hdu.shape[::-1], 1) if side > 1]
         if not any(re.match(r"CDELT[12]|(CD|PC)\d+_\d", key) for key in header):
             return None

@@ -10,8 +10,8 @@ import numpy as np
 from ..arrays import Bools, Floats
 from ..errors import InputError
 from ..schema.dust import DustConfig
-from .bands import BANDS, Band, band_name, calibrate, needed
-from .counts import matching_response, recover_response, to_counts
+from .bands import BANDS, Band, band_name, calibrate, flux_density, needed, stated_unit
+from .counts import GAUSSIAN, matching_response, recover_response, to_counts
 from .fits import Plane, Window, open_plane
 from .geometry import bounding_window, locate, window_shape
 from .maps import MAX_PIXELS, read_map
@@ -134,18 +134,17 @@ class Frame:
         window = self.grid.around(half_side)
         _limit(window_shape(window), MAX_FITTED, "set a smaller data.size, or bin the image")
         data, response, sigma, good = self._pixels(window)
-        self._require_data(good)
+        self._require_data(good, window)
         notes = list(self.notes)
         if sigma is not None:
             response = np.ones(data.shape) if response is None else response
         elif self.image is not None and not self.config.data.noise_free:
+            self._refuse_fluxes(self.image)
             recovered = response is None
             data, response = to_counts(data, response, good, self.image.path.name)
             if recovered:
                 seconds = np.median(response[good & (response > 0)])
-                notes.append(
-                    f"One-photon pixels give the counts, and a response of {seconds:.4g} s."
-                )
+                notes.append(f"One-photon pixels give a response of {seconds:.4g} s.")
         elif response is None or np.any(data[good] < 0):
             raise InputError(
                 "expected counts need data.response, in seconds, and no negative pixel; "
@@ -183,16 +182,28 @@ class Frame:
             if (source := getattr(self.config.data, key)) is not None:
                 if source == self.config.data.image:
                     raise InputError(
-                        f"data.{key} is the image itself; name its extension, as in {source.name}[ERR]"
+                        f"data.{key} is the image itself; name its extension, "
+                        f"as in {source.name}[ERR]"
                     )
                 values = read_map(f"data.{key}", source, self.grid, window)
                 return np.asarray(np.where(values > 0, values, np.nan) ** power)
         return None
 
-    def _require_data(self, good: Bools) -> None:
-        if good.sum() < FEWEST_FITTED:
+    def _refuse_fluxes(self, image: Plane) -> None:
+        unit = stated_unit(self.config, image)
+        if flux_density(unit, wavelength=1, pixel_scale=1):
             raise InputError(
-                f"only {good.sum()} pixels around the target have data and are not masked; check "
+                f"{image.path.name} does not hold Poisson counts, as the Cash likelihood needs: "
+                f"it is in {unit}. Use the original counts, {GAUSSIAN}"
+            )
+
+    def _require_data(self, good: Bools, window: Window) -> None:
+        y, x = np.ogrid[window]
+        radius = (self.config.target.d25 or 0) / 2 / self.grid.pixel_scale or NARROWEST / 2
+        near = np.hypot(x - self.grid.centre[0], y - self.grid.centre[1]) < radius
+        if good.sum() < FEWEST_FITTED or not good[near].any():
+            raise InputError(
+                f"only {good[near].sum()} pixels at the target have data and are not masked; check "
                 "the position, data.size, the response or noise map, and the mask (non-zero is bad)"
             )
 

@@ -55,8 +55,10 @@ def _parse(path: Path) -> Iterator[tuple[str, bool, Any]]:
     The `regions` package skips, with only a warning, what it cannot read, and that includes
     physical coordinates, DS9's default. So it is handed one shape at a time.
     """
-    frame = "physical"
-    for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), 1):
+    frame, text = "physical", read_text(path, MAX_BYTES)
+    if not text.strip():
+        raise InputError(f"data.mask: {path} is empty; save the regions again, or remove the key")
+    for number, line in enumerate(text.split("\n"), 1):
         bare = re.split(r"[#{]|\|\|", line)[0].lower()  # properties do not change an area
         for statement in filter(None, map(str.strip, bare.split(";"))):
             word = re.split(r"[\s(]", statement.lstrip("+- "))[0]
@@ -104,6 +106,9 @@ def _projected(region: Any, grid: Grid) -> Any:
     position = region.vertices[0] if hasattr(region, "vertices") else region.center
     if position.separation(grid.wcs.pixel_to_world(*grid.centre)).deg > 60:
         return None
+    if hasattr(region, "angle"):  # it counts from the axes of the region's own frame
+        north = position.icrs.position_angle(position.directional_offset_by(0, 1e-6))
+        region = region.copy(center=position.icrs, angle=region.angle + north)
     return region.to_pixel(_upright(grid))
 
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import ndimage
-from scipy.signal import fftconvolve
+from scipy import fft, ndimage
 
 from ..arrays import Bools, Floats
 from .observation import Observation
@@ -78,7 +77,7 @@ class Smoothed:
         self.variance = np.where(self.covered, np.maximum(squares, 1e-300) / exposure**2, np.inf)
         self.sky = self._sky(observation)
 
-    def significance(self, background: float, at: Any = ..., rate: Floats | None = None) -> Floats:
+    def significance(self, background: Any, at: Any = ..., rate: Floats | None = None) -> Floats:
         """How many sigma the smoothed rate, or another, stands above a background at some pixels.
 
         For counts, Anscombe's square root keeps a lone photon from being a source.
@@ -101,13 +100,12 @@ class Smoothed:
 
 
 def _blur(image: Floats | Bools, width: float) -> Floats:
-    image = image.astype(float)
-    if width < 8:
-        return np.asarray(ndimage.gaussian_filter(image, width, mode="constant"))
-    kernel = np.exp(-0.5 * (np.arange(-int(4 * width), int(4 * width) + 1) / width) ** 2)
-    for axis in (0, 1):
-        image = fftconvolve(image, np.expand_dims(kernel / kernel.sum(), axis), "same")
-    return image
+    """By a Gaussian, with nothing beyond the edges."""
+    if width < 6:
+        return np.asarray(ndimage.gaussian_filter(image.astype(float), width, mode="constant"))
+    padded = [fft.next_fast_len(side + int(6 * width), real=True) for side in image.shape]
+    spectrum = ndimage.fourier_gaussian(fft.rfft2(image.astype(float), padded), width, padded[1])
+    return np.asarray(fft.irfft2(spectrum, padded)[: image.shape[0], : image.shape[1]])
 
 
 class Outline(NamedTuple):
@@ -115,7 +113,9 @@ class Outline(NamedTuple):
 
     smoothed: Smoothed
     pixels: Bools
+    ellipse: Ellipse
     peak: float  # in sigma
+    centred: bool  # on the target, unlike one side of a dust lane
 
 
 def outline(observation: Observation) -> Outline | None:
@@ -124,12 +124,14 @@ def outline(observation: Observation) -> Outline | None:
     width = max(core_width(observation.psf), 1.0)
     while width < max(observation.data.shape) / 8:
         found = _trace(observation, Smoothed(observation, width))
-        if found and found.peak > (1.1 * best.peak if best else DETECTED):
-            best = found
-        if best and best.peak > CLEAR:
-            break
+        if found and found.peak > DETECTED:
+            if found.centred and found.peak > CLEAR:
+                best = found
+                break
+            if best is None or (found.centred, found.peak) > (best.centred, 1.1 * best.peak):
+                best = found
         width *= 2**0.5
-    if best and (width := Ellipse.of(best.pixels).semi_axes[0] / 6) > best.smoothed.width:
+    if best and (width := best.ellipse.semi_axes[0] / 6) > best.smoothed.width:
         return _trace(observation, Smoothed(observation, width)) or best  # joins arms and knots
     return best
 
@@ -138,21 +140,20 @@ def _trace(observation: Observation, smoothed: Smoothed) -> Outline | None:
     significance = smoothed.significance(smoothed.sky)
     excess = smoothed.rate - smoothed.sky
     y, x = np.indices(excess.shape)
-    distance = np.hypot(x - observation.centre[0], y - observation.centre[1])
-    near = (distance < 3 * smoothed.resolution) & (significance > EDGE)
+    distance = np.hypot(x - observation.centre[0], y - observation.centre[1]) / smoothed.resolution
+    near = (distance < 3) & (significance > EDGE)
     if not near.any():
         return None
-    seed = np.argmax(
-        np.where(near, excess * np.exp(-((distance / smoothed.resolution) ** 2) / 4), 0)
-    )
-    # A dust lane or a mask must not cut the galaxy in two.
-    bridges = ~smoothed.covered | (distance < smoothed.resolution)
+    seed = np.argmax(np.where(near, excess * np.exp(-(distance**2) / 4), -np.inf))
+    bridges = ~smoothed.covered  # a mask must not cut the galaxy in two
     pixels = _connected((significance > EDGE) | bridges, seed) & (significance > EDGE)
     levels = np.sort(excess[pixels])
     half_light = levels[np.searchsorted(np.cumsum(levels), levels.sum() / 2)]
     bright = pixels & (excess > ISOPHOTE * min(half_light, excess.flat[seed]))
-    pixels = _symmetric_part(_connected(bright | bridges, seed) & bright, distance)
-    return Outline(smoothed, pixels, float(significance[pixels].max()))
+    pixels = _symmetric_part(_connected(bright | bridges, seed) & bright, observation.centre)
+    ellipse = Ellipse.of(pixels)
+    centred = ellipse.radii(pixels.shape)[distance == distance.min()].min() < 0.5
+    return Outline(smoothed, pixels, ellipse, float(significance[pixels].max()), bool(centred))
 
 
 def _connected(pixels: Bools, seed: np.intp) -> Bools:
@@ -160,15 +161,17 @@ def _connected(pixels: Bools, seed: np.intp) -> Bools:
     return np.asarray(labels == labels.flat[seed])
 
 
-def _symmetric_part(pixels: Bools, distance: Floats) -> Bools:
+def _symmetric_part(pixels: Bools, target: Floats) -> Bools:
     """What a half turn about the best centre near the target keeps: a star that touches is lost."""
-    overlap = np.rint(
-        fftconvolve(pixels.astype(float), pixels.astype(float))
-    )  # at twice the centre
-    reach = np.sqrt(pixels.sum() / np.pi) / 2 + distance[pixels].min() + 1
-    overlap[ndimage.zoom(distance, np.divide(overlap.shape, distance.shape), order=1) > reach] = 0
+    doubled = [2 * side for side in pixels.shape]
+    overlap = np.rint(fft.irfft2(fft.rfft2(pixels.astype(float), doubled) ** 2, doubled))
+    y, x = np.indices(doubled, sparse=True)  # twice the centre of the turn
+    distance = np.hypot(x / 2 - target[0], y / 2 - target[1])
+    overlap[distance > distance[overlap > 0].min() + np.sqrt(pixels.sum() / np.pi) / 2 + 1] = 0
     twice_centre = np.mean(np.nonzero(overlap >= 0.95 * overlap.max()), axis=1)
-    turned = ndimage.affine_transform(pixels.astype(float), [-1, -1], twice_centre, order=1)
+    turned = ndimage.affine_transform(
+        pixels.astype(float), -np.eye(2), twice_centre, order=1, mode="grid-constant"
+    )
     kept = pixels & ndimage.binary_dilation(turned > 0.3)
     return np.asarray(kept if kept.any() else pixels)
 
@@ -181,7 +184,7 @@ def measure(observation: Observation) -> Measurement:
         edge = light = Ellipse(observation.centre, radius**2 * np.eye(2))
         blur = 0.0
     else:
-        edge, blur = Ellipse.of(found.pixels), found.smoothed.resolution
+        edge, blur = found.ellipse, found.smoothed.resolution
         light = Ellipse.of(found.pixels * (found.smoothed.rate - found.smoothed.sky))
     pixels_to_sky = np.linalg.inv(observation.sky_to_pixels)
     squares, directions = np.linalg.eigh(pixels_to_sky @ light.matrix @ pixels_to_sky.T)

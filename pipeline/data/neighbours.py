@@ -31,13 +31,12 @@ def find_neighbours(observation: Observation, d25: float | None) -> list[Circle]
     Within the galaxy's outline nothing is masked, since a star there cannot be told from a knot.
     """
     shape = observation.data.shape
-    galaxy = _galaxy(observation, d25).radii(shape) < 1
-    taken = galaxy | ~observation.good
+    taken = (_galaxy(observation, d25).radii(shape) < 1) | ~observation.good
     circles = []
     for coarseness in (1, 3):  # stars, then faint extended sources
         smoothed = Smoothed(observation, coarseness * max(core_width(observation.psf), 1.0))
         for y, x in _peaks(smoothed):
-            if not taken[y, x] and (circle := _enclose(smoothed, x, y, galaxy)):
+            if not taken[y, x] and (circle := _enclose(smoothed, x, y)):
                 circles.append(circle)
                 taken |= circle.covers(shape)
         observation = observation.without(circles_mask(circles, shape))
@@ -58,7 +57,7 @@ def _galaxy(observation: Observation, d25: float | None) -> Ellipse:
     found = outline(observation)
     if found is None:
         return Ellipse(observation.centre, max(catalogue, 5 * margin) ** 2 * np.eye(2))
-    ellipse = Ellipse.of(found.pixels)
+    ellipse = found.ellipse
     stretch = max(catalogue / ellipse.semi_axes[1], 1.0)
     return Ellipse(ellipse.centre, ellipse.matrix * stretch**2).padded(margin)
 
@@ -71,22 +70,22 @@ def _peaks(smoothed: Smoothed) -> list[tuple[int, int]]:
     return list(zip(rows[order].tolist(), columns[order].tolist(), strict=True))
 
 
-def _enclose(smoothed: Smoothed, x: int, y: int, galaxy: Bools) -> Circle | None:
-    """The circle where a peak's light sinks into its surroundings; None if it is just a ripple."""
-    rings = _ring_medians(smoothed, x, y, galaxy)
-    least = min(int(np.ceil(2.5 * smoothed.resolution)), rings.size - 1)
-    if smoothed.significance(max(rings[least], smoothed.sky), (y, x)) < DETECTED:
+def _enclose(smoothed: Smoothed, x: int, y: int) -> Circle | None:
+    """The circle at which a peak's light levels off; None if the peak is just a ripple."""
+    rings = np.maximum(_ring_medians(smoothed, x, y), smoothed.sky)
+    radii = np.arange(np.ceil(2.5 * smoothed.resolution), WIDEST * smoothed.resolution)
+    inner, outer = (np.interp(scale * radii, np.arange(rings.size), rings) for scale in (1, 1.5))
+    if smoothed.significance(inner[0], (y, x)) < DETECTED:
         return None
-    floor = max(rings[least:].min(), smoothed.sky)
-    faded = smoothed.significance(floor, (y, x), rings[least:]) < 1
-    return Circle(x, y, least + int(np.argmax(faded)) + 0.5)
+    level = smoothed.significance(outer, (y, x), inner) < 1
+    return Circle(x, y, float(radii[np.argmax(level) if level.any() else -1]) + 0.5)
 
 
-def _ring_medians(smoothed: Smoothed, x: int, y: int, galaxy: Bools) -> Floats:
-    reach = int(WIDEST * smoothed.resolution)
+def _ring_medians(smoothed: Smoothed, x: int, y: int) -> Floats:
+    reach = int(1.5 * WIDEST * smoothed.resolution)
+    rows, columns = (np.arange(side) for side in smoothed.rate.shape)
     box = np.s_[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]
-    rows, columns = np.indices(galaxy.shape, sparse=True)
-    ring = np.rint(np.hypot(columns[:, box[1]] - x, rows[box[0]] - y)).astype(int)
+    ring = np.rint(np.hypot(columns[box[1]] - x, rows[box[0], None] - y)).astype(int)
     usable = smoothed.covered[box] & (ring <= reach)
     present = np.unique(ring[usable])
     medians = ndimage.median(smoothed.rate[box][usable], ring[usable], present)

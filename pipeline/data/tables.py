@@ -19,6 +19,8 @@ from .fits import is_fits, open_fits, reading, split_extension
 MAX_BYTES = 64 * 2**20
 TITLE_LINES = 500  # how far down the header may stand
 MISSING = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"}
+NOT_DATA = re.compile(r"#(?!.*[!?]$|N/A)|(totals?|sum|mean|average):?$", re.IGNORECASE)
+UNIT_SUFFIXES = {"deg": "deg", "arcsec": "arcsec", "arcmin": "arcmin", "kpc": "kpc", "mpc": "Mpc"}
 Names = Mapping[str, Sequence[str]]
 
 
@@ -84,7 +86,7 @@ class Table:
 def read_table(path: Path, columns: Names, required: Sequence[str] = ()) -> Table:
     """`columns` maps each wanted name to its other spellings; case and punctuation are ignored.
 
-    Titles above the header, comments and empty rows are skipped. A header such as 'v (km/s)'
+    Titles, comments, empty rows and totals are skipped. A header such as 'v (km/s)' or 'x_arcmin'
     gives its column a unit.
     """
     if is_fits(path):
@@ -93,7 +95,7 @@ def read_table(path: Path, columns: Names, required: Sequence[str] = ()) -> Tabl
     if text.startswith("# %ECSV"):
         return _from_astropy(path, _read_ecsv(path, text), columns, required)
     try:
-        return _from_text(path, text.split("\n"), columns, required)
+        return _from_text(path, text.splitlines(keepends=True), columns, required)
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}") from None
 
@@ -128,7 +130,7 @@ def _from_astropy(path: Path, table: Any, columns: Names, required: Sequence[str
     return Table(
         path,
         {name: [_tidy(str(cell)) for cell in column] for name, column in chosen.items()},
-        {name: str(column.unit or "") for name, column in chosen.items()},
+        {name: str(c.unit or _name_and_unit(c.name)[1]) for name, c in chosen.items()},
         [f"row {row + 1}" for row in range(len(table))],
     )
 
@@ -140,8 +142,8 @@ def _from_text(path: Path, lines: list[str], columns: Names, required: Sequence[
     cells: dict[str, list[str]] = {name: [] for name in found}
     places = []
     for number, row in _split(lines[start:], separator):
-        is_rule = not any(cell.strip("-=: ") for cell in row)
-        if is_rule or row[0].startswith("#") or row == header:
+        is_rule = not any(cell.strip("-=:` ") for cell in row)
+        if is_rule or NOT_DATA.match(row[0]) or row == header:
             continue
         places.append(f"line {start + number}")
         if any(row[len(header) :]) or (len(row) < len(header) and separator == " "):
@@ -161,7 +163,7 @@ def _header(
     lines: list[str], columns: Names, required: Sequence[str]
 ) -> tuple[int, str, list[str]]:
     """The line number, separator and cells of the line that names the most wanted columns."""
-    best, best_score = (0, ",", lines[:1]), (0, 0, False)
+    best, best_score = (0, ",", [line.strip() for line in lines[:1]]), (0, 0, False)
     for (number, line), separator in product(enumerate(islice(lines, TITLE_LINES), 1), "\t;,| "):
         for _, row in _split([line.lstrip("#")], separator):
             found = _find(row, columns)
@@ -176,7 +178,7 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str
         lines = (re.sub(r"\s+(?=[(\[])", "", line.expandtabs()).strip() for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for row in reader:
-        yield reader.line_num, [cell.strip() for cell in row]
+        yield reader.line_num, [" ".join(cell.split()) for cell in row]
 
 
 def _tidy(cell: str) -> str:
@@ -184,9 +186,12 @@ def _tidy(cell: str) -> str:
 
 
 def _name_and_unit(heading: str) -> tuple[str, str]:
-    match = re.fullmatch(r"(.+?)\s*[(\[](.*)[)\]]", heading)
-    name, unit = match.groups() if match else (heading, "")
-    return re.sub(r"[\W_]", "", name).casefold(), unit.strip()
+    name, unit = heading.casefold(), ""
+    if bracketed := re.fullmatch(r"(.+?)\s*[(\[](?!B-V)(.*)[)\]]", heading, re.IGNORECASE):
+        name, unit = bracketed[1].casefold(), bracketed[2].strip()
+    elif suffixed := re.fullmatch(f"(.+?)[ _]?({'|'.join(UNIT_SUFFIXES)})", name):
+        name, unit = suffixed.groups()
+    return re.sub(r"[\W_]", "", name), UNIT_SUFFIXES.get(unit.casefold(), unit)
 
 
 def _find(header: Sequence[str], columns: Names) -> dict[str, list[int]]:

@@ -130,7 +130,7 @@ def _comments(contents: dict[str, Any], found: Measurement) -> dict[str, str]:
     comments = {key: text for key, text in COMMENTS.items() if key in written or key in contents}
     if "target.d25" not in written:
         comments["target.d25"] = (
-            f"{2 * found.radius:.0f} arcsec  # as seen here; the classification needs the catalogue's"
+            f"{2 * found.radius:.0f} arcsec  # as seen here; p_high needs the catalogue's"
         )
     if "target.ebv" not in written:
         comments["target.ebv"] = "0  # the Milky Way's E(B-V); it only scales the luminosity"

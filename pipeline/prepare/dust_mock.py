@@ -14,7 +14,7 @@ from ..data.fits import split_extension
 from ..data.image import open_frame, without_neighbours
 from ..data.observation import Observation
 from ..errors import InputError
-from ..models import dust_disc
+from ..models.dust_disc import DustModel
 from ..models.dust_priors import slots
 from ..models.parameters import ParameterSet
 from ..schema.dust import DustConfig
@@ -22,6 +22,7 @@ from . import Draft, Writer
 from .mock import true_values
 
 MOST_COUNTS = 1e15  # a pixel's; doubles hold whole numbers up to here
+MOCK_LEVEL = 2
 OFFSETS = ("dx", "dy", "bg_x", "bg_y")  # 0 unless the truth or the config says otherwise
 
 
@@ -84,13 +85,9 @@ def _true_values(
 
 
 def _expected(config: DustConfig, observation: Observation, values: dict[str, float]) -> Floats:
-    """On the finest grid, so that the mock does not share the errors of the one that is fitted."""
-    model = dust_disc.build(
-        config.model_copy(update={"parameters": values}), observation.to_arrays()
-    )
-    while (finer := model.refined()) is not None:
-        model = finer
-    return np.asarray(model.expected({}), dtype=float)
+    """On a fine grid, so that the mock does not share the errors of the one that is fitted."""
+    model = DustModel(config.model_copy(update={"parameters": values}), observation)
+    return model.on(observation, level=MOCK_LEVEL).expected({})
 
 
 def _target(config: DustConfig, observation: Observation) -> dict[str, Any]:

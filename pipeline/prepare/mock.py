@@ -48,6 +48,7 @@ def true_values(parameters: ParameterSet, truth: Mapping[str, float]) -> dict[st
     for name, slot in parameters.slots.items():
         if not slot.low <= values[name] <= slot.high:
             raise InputError(
-                f"truth.{name} = {values[name]:g} is outside the range {slot.low:g} to {slot.high:g}"
+                f"truth.{name} = {values[name]:g} is outside its range, "
+                f"{slot.low:g} to {slot.high:g}"
             )
     return {name: float(values[name]) for name in parameters.slots}

@@ -17,11 +17,11 @@ from ..schema.base import to_degrees
 
 COLUMNS = {
     "name": ("target", "galaxy", "object", "objname", "id"),
-    "ra": ("raj2000", "radeg", "raicrs", "right ascension"),
-    "dec": ("dej2000", "decj2000", "decdeg", "dedeg", "deicrs", "de", "declination"),
-    "distance": ("dist", "distance_mpc", "dist_mpc"),
-    "d25": ("d25_arcsec",),
-    "ebv": ("e(b-v)", "e_bv"),
+    "ra": ("raj2000", "raicrs", "right ascension"),
+    "dec": ("dej2000", "decj2000", "deicrs", "de", "declination"),
+    "distance": ("dist",),
+    "d25": (),
+    "ebv": (),
     "image": ("file",),
 }
 UNITS = {"ra": "deg", "dec": "deg", "distance": "Mpc", "d25": "arcsec", "ebv": "mag"}
@@ -54,6 +54,8 @@ def read_targets(path: Path) -> list[tuple[dict[str, Any], Path | None]]:
             raise table.fault(row, "name", "each target needs a name of its own, for its files")
         stems.add(file_stem(name).lower())
         target = {key: float(x[row]) for key, x in columns.items() if not np.isnan(x[row])}
+        for key in {"ra", "dec"} - target.keys():
+            raise table.fault(row, key, "each target needs a position")
         image = path.parent / images[row] if images[row] else None
         targets.append(({"name": name, "target": target}, image))
     return targets

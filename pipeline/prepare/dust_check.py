@@ -1,0 +1,141 @@
+"""What `check` says and draws of an image: data, mask, and a first model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import AsinhNorm
+from matplotlib.figure import Figure
+from matplotlib.patches import Ellipse
+
+from ..arrays import Arrays, Floats
+from ..data.measure import Measurement, Smoothed, measure
+from ..data.observation import Observation
+from ..data.psf import FWHM_PER_SIGMA, core_width
+from ..inference import priors
+from ..models import dust_disc
+from ..report.sky import draw_compass, show_image
+from ..report.style import ORANGE, PAGE, SKY, literal, new_figure
+from ..schema.dust import DustConfig, Engine
+from . import Inspection
+
+TRIED_PIXELS = 3e6  # models are tried until they add up to this many pixels
+FEWEST_TRIES, MOST_TRIES = 10, 300
+
+
+def describe(observation: Observation, found: Measurement) -> str:
+    rows, columns = observation.data.shape
+    likelihood = "Cash" if observation.sigma is None else "Gaussian"
+    unit = f" {observation.rate_unit}".rstrip()
+    lines = [
+        *observation.notes.splitlines(),
+        f"Cut-out: {columns} x {rows} pixels of {observation.pixel_scale:.3g} arcsec, "
+        f"{observation.good.sum()} of them fitted, with the {likelihood} likelihood.",
+        f"Galaxy: {2 * found.radius:.0f} arcsec across at position angle {found.pa:.0f}, "
+        f"axis ratio {found.axis_ratio:.2f}, {found.rate:.3g}{unit}; sky {found.sky:.3g} a pixel."
+        if found.detected
+        else "No galaxy shows at the target's position.",
+    ]
+    return "\n".join(lines)
+
+
+def inspect(config: DustConfig, data: Arrays, model: dust_disc.DustModel) -> Inspection:
+    observation = model.observation
+    found = measure(observation)
+    fast = dust_disc.build(config.model_copy(update={"engine": Engine()}), data)
+    figure = _draw(observation, found, _first_model(fast, found))
+    figure.suptitle(literal(config.name))
+    return Inspection("\n".join([describe(observation, found), *_strays(model, found)]), figure)
+
+
+def _measured(found: Measurement, model: dust_disc.DustModel) -> dict[str, float]:
+    """The measurement as values of the free parameters, with the angle turned towards its prior."""
+    values = {"pa": found.pa, "dx": found.dx, "dy": found.dy, "bg": found.sky, "bg_x": 0, "bg_y": 0}
+    free = {parameter.name: parameter.prior for parameter in model.sampled}
+    if "pa" in free:
+        values["pa"] += 180 * round((priors.ppf(free["pa"], np.array([0.5]))[0] - found.pa) / 180)
+    return {name: value for name, value in values.items() if name in free}
+
+
+def _strays(model: dust_disc.DustModel, found: Measurement) -> list[str]:
+    """Ranges that plainly miss what the image shows."""
+    slack = {"pa": 5 + 90 * found.axis_ratio**2, "dx": 3, "dy": 3, "bg": 3 * found.sky_error}
+    values = _measured(found, model) if found.detected else {}
+    return [
+        f"Look at parameters.{p.name}: the image suggests {values[p.name]:.3g}, outside its range."
+        for p in model.sampled
+        if p.name in values.keys() & slack.keys()
+        and not p.prior.low - slack[p.name] < values[p.name] < p.prior.high + slack[p.name]
+    ]
+
+
+def _first_model(model: dust_disc.DustModel, found: Measurement) -> Floats:
+    """The likeliest of some draws from the prior, each set to the measured place and brightness."""
+    observation = model.observation
+    tries = int(np.clip(TRIED_PIXELS / observation.data.size, FEWEST_TRIES, MOST_TRIES))
+    points = priors.draw(model, tries, np.random.default_rng(0))
+    measured = _measured(found, model)
+    for column, parameter in enumerate(model.sampled):
+        if parameter.name in measured:
+            prior = parameter.prior
+            points[:, column] = np.clip(measured[parameter.name], prior.low, prior.high)
+        elif model.shear and parameter.name == model.shear.name:
+            points[:, column] = (model.shear.low + model.shear.high) / 2
+    tried = model.evaluate(points, np.zeros(tries, np.uint64), model.shear is not None)
+    best = tried.values[tried.log_likelihood.argmax()]
+    return model.expected(dict(zip(model.parameters.names, best, strict=True)))
+
+
+def _draw(observation: Observation, found: Measurement, expected: Floats) -> Figure:
+    """Data and model are smoothed alike, since single pixels may hold less than a photon."""
+    width = core_width(observation.psf)
+    exposed = replace(observation, good=observation.response > 0)
+    everything, fitted = Smoothed(exposed, width), Smoothed(observation, width)
+    modelled = Smoothed(replace(observation, data=expected), width)
+    peak = max(float(modelled.rate.max()), float(np.percentile(fitted.rate, 99.9))) - found.sky
+    noise = np.sqrt(np.median(fitted.variance) * (max(found.sky, 0) if fitted.poisson else 1))
+    knee = max(2 * noise, abs(peak) / 100, found.sky_error)
+    look: dict[str, Any] = {
+        "cmap": "gray_r",
+        "norm": AsinhNorm(knee, vmin=-knee, vmax=max(peak, 2 * knee)),
+    }
+
+    rows, columns = observation.data.shape
+    wide = columns > 2 * rows
+    panel = PAGE * rows / columns if wide else min(PAGE / 3 * rows / columns, 5)
+    figure = new_figure(
+        PAGE * (1 if wide else 1.4), 3 * 0.75 * panel + 1.6 if wide else 1.1 * panel + 1
+    )
+    axes = figure.subplots(*((3, 1) if wide else (1, 3)), sharex=True, sharey=True)
+    titles = ("Data, with the measured outline", "Fitted pixels", "A first model, before any fit")
+    panels = ((everything, exposed), (fitted, observation), (modelled, observation))
+    for ax, title, (smoothed, shown) in zip(axes, titles, panels, strict=True):
+        image = show_image(ax, smoothed.rate - found.sky, shown, **look)
+        ax.set(title=title, facecolor=SKY, xlabel="x (arcsec)", ylabel="y (arcsec)")
+        ax.label_outer()
+    _mark_galaxy(axes[0], observation, found)
+    draw_compass(axes[0], observation)
+    unit = literal(observation.rate_unit) or "image units"
+    fwhm = FWHM_PER_SIGMA * width * observation.pixel_scale
+    label = f"Above the sky ({unit}),\nsmoothed by {fwhm:.1f} arcsec"
+    ticks = [0, *np.geomspace(knee, max(peak, 2 * knee), 4)[:-1] * 1.2]
+    figure.colorbar(
+        image,
+        ax=axes,
+        label=label,
+        ticks=[float(f"{t:.1g}") for t in ticks],
+        format="%g",
+        shrink=0.9,
+    )
+    return figure
+
+
+def _mark_galaxy(axes: Any, observation: Observation, found: Measurement) -> None:
+    axes.plot(0, 0, "+", color=ORANGE)
+    if found.detected:
+        angle = np.radians(found.pa)
+        x, y = observation.sky_to_pixels @ [np.sin(angle), np.cos(angle)]
+        centre = (found.dx * observation.pixel_scale, found.dy * observation.pixel_scale)
+        sides = 2 * found.radius, 2 * found.radius * found.axis_ratio
+        tilt = np.degrees(np.arctan2(y, x))
+        axes.add_artist(Ellipse(centre, *sides, angle=tilt, fill=False, color=ORANGE))

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import norm
+from skies import save
+
+from dustlane.data.bands import BANDS, Band
+from dustlane.data.psf import core_width, make_psf
+from dustlane.errors import InputError
+from dustlane.schema.image import ImageData
+
+FUV = BANDS["galex_fuv"]
+
+
+def psf(band=FUV, scale=1.5, shape=(300, 300), **data):
+    return make_psf(ImageData(image="a.fits", **data), band, scale, shape)
+
+
+def gaussian(side, centre, sigma):
+    return np.outer(*(np.diff(norm.cdf(np.arange(side + 1) - 0.5, c, sigma)) for c in centre))
+
+
+def test_nine_percent_of_fuv_light_lies_beyond_ten_arcsec():
+    kernel = psf()
+    radius = 1.5 * np.hypot(*(np.indices(kernel.shape) - 200))
+    assert kernel.shape == (401, 401)
+    assert kernel.sum() == pytest.approx(1)
+    assert kernel[radius > 10].sum() == pytest.approx(0.09, abs=0.005)
+
+
+def test_light_beyond_a_small_frame_is_lost_not_put_back():
+    assert np.allclose(psf(shape=(10, 20)), psf()[191:210, 181:220], rtol=1e-6, atol=0)
+
+
+def test_larger_pixels_see_the_native_psf_binned():
+    binned = psf()[1:-1, 1:-1].reshape(133, 3, 133, 3).sum(axis=(1, 3))
+    assert abs(psf(scale=4.5) - binned).max() < 0.02 * binned.max()
+
+
+def test_a_fwhm_gives_a_gaussian():
+    kernel = psf(psf="11.774 arcsec", scale=1.0)
+    assert core_width(kernel) == pytest.approx(np.hypot(5, 12**-0.5), 1e-3)
+
+
+@given(st.sampled_from([60, 61]), st.floats(-4, 4), st.sampled_from([0.25, 0.7, 1.0, 1.3]))
+def test_a_file_is_centred_normalised_and_put_on_the_image_scale(
+    tmp_path_factory, side, shift, scale
+):
+    star = 7 * gaussian(side, (30 + round(shift) + 0.3, 29.5), 1.6 / scale)
+    path = save(tmp_path_factory.mktemp("psf") / "psf.fits", star, PIXSCALE=scale)
+    kernel = psf(Band(), 1.0, psf=path)
+    half = min(kernel.shape) // 2
+    core = kernel[tuple(slice(n // 2 - half, n // 2 + half + 1) for n in kernel.shape)]
+    assert kernel.sum() == pytest.approx(1, abs=1e-4)
+    assert abs(core - gaussian(2 * half + 1, (half, half), 1.6)).max() < 0.01 * kernel.max()
+
+
+def test_a_centred_file_is_used_as_it_is(tmp_path):
+    star = gaussian(15, (7, 7), 1.2) + np.random.default_rng(0).normal(0, 1e-4, (15, 15))
+    assert np.allclose(psf(psf=save(tmp_path / "psf.fits", star)), star / star.sum())
+
+
+def test_an_unknown_scale_or_an_empty_file_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"give data\.psf_scale"):
+        psf(scale=3.2, psf=save(tmp_path / "psf.fits", gaussian(15, (7, 7), 1.2)))
+    with pytest.raises(InputError, match="positive"):
+        psf(psf=save(tmp_path / "psf.fits", np.zeros((9, 9))))
