@@ -34,6 +34,7 @@ class Parameter:
     unit: str = ""
     label: str = ""
     period: float | None = None  # an angle that is sampled unwrapped, and reported in [0, period)
+    nuisance: bool = False  # of no interest in itself: it may follow its prior or lie at a bound
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ class Slot:
     low: float = -INFINITY
     high: float = INFINITY
     period: float | None = None
+    nuisance: bool = False
 
 
 class ParameterSet:
@@ -38,7 +39,7 @@ class ParameterSet:
             for slot in slots
         }
         self.free = tuple(
-            Parameter(slot.name, setting, slot.unit, slot.label, slot.period)
+            Parameter(slot.name, setting, slot.unit, slot.label, slot.period, slot.nuisance)
             for slot, setting in zip(slots, self.settings.values(), strict=True)
             if isinstance(setting, Prior)
         )
