@@ -32,7 +32,9 @@ def rotation_parameters(
     if len(flow.bends):
         # Unsmoothed, a spline's prior volume would push the centre to where the data are worst.
         prior = Prior("log", 1.0, 100.0)
-        slots.append(Slot("roughness", prior, SPEED, r"\sigma_\mathrm{bend}", low=1e-3))
+        slots.append(
+            Slot("roughness", prior, SPEED, r"\sigma_\mathrm{bend}", low=1e-3, nuisance=True)
+        )
     slots += [*_residuals(config, guess), *_coefficients(config, flow, guess)]
     parameters = ParameterSet(slots, config.parameters)
     # The sampler must see one of the two equal solutions, `pa` and `pa` + 180.
@@ -71,21 +73,22 @@ def _centre(guess: Mapping[str, float], centred: bool) -> list[Slot]:
 
 
 def _residuals(config: RotationConfig, guess: Mapping[str, float]) -> list[Slot]:
-    sigma = Prior("normal", low=0.0, sd=50.0)
-    slots = [Slot("sigma_los", sigma, SPEED, r"\sigma_\mathrm{los}", low=0.0)]
+    sigma = Slot("sigma_los", Prior("normal", 0.0, sd=50.0), SPEED, r"\sigma_\mathrm{los}", low=0.0)
     if not config.rotation.correlated:
-        return slots
+        return [sigma]
     spacing, reach = guess["spacing"], max(guess["reach"], 4 * guess["spacing"])
-    flow = Prior("log", spacing / 4, reach / 2)
+    motion = Prior("log", spacing / 4, reach / 2)
     blur = Prior("log", spacing / 2, min(8 * spacing, reach / 3))
-    return [
-        *slots,
-        Slot("l_los", flow, "arcsec", r"\ell_\mathrm{los}", low=1e-6),
+    slots = [
+        sigma,
+        Slot("l_los", motion, "arcsec", r"\ell_\mathrm{los}", low=1e-6),
+        # Past a half, the fine term would stand in for a shorter `l_los`.
         Slot("fine_share", Prior("uniform", 0.0, 0.5), "", r"f_\mathrm{fine}", 0.0, 1.0),
         Slot("error_scale", Prior("log", 0.2, 10.0), "", r"k_\mathrm{err}", low=0.0),
         Slot("white_share", Prior("uniform", 0.0, 1.0), "", r"f_\mathrm{white}", 0.0, 1.0),
         Slot("l_noise", blur, "arcsec", r"\ell_\mathrm{noise}", low=1e-6),
     ]
+    return [replace(slot, nuisance=True) for slot in slots]
 
 
 def _coefficients(config: RotationConfig, flow: Flow, guess: Mapping[str, float]) -> list[Slot]:
@@ -96,7 +99,7 @@ def _coefficients(config: RotationConfig, flow: Flow, guess: Mapping[str, float]
             letter, *subscripts = name.split("_")
             width = POLYNOMIAL_WIDTH if letter == "c" else WIDTHS[profile]
             label = rf"{letter}_\mathrm{{{','.join(subscripts)}}}"
-            slots.append(Slot(name, _normal(0.0, width), SPEED, label))
+            slots.append(Slot(name, _normal(0.0, width), SPEED, label, nuisance=letter == "s"))
     return slots
 
 
