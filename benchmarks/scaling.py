@@ -204,7 +204,7 @@ def time_sleep(seconds):
 
 
 def ranks(folder, count=64, seconds=3.0):
-    """Rank 0 counts as idle. The projection lets all its CPU time, polling included, delay a batch."""
+    """Rank 0 counts as idle. In the projection all its CPU time, polls too, delays a batch."""
     wall, cpu = result(start("time_sleep", seconds, ranks=count))
     print(f"{count} ranks, {seconds:.0f} s an image: {PROPOSALS * seconds / count / wall:.0%} busy")
     for image in (41.0, 0.35):

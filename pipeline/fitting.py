@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_ENDINGS = {"converged": "converged", "max_steps": "not converged", "stalled": "stalled"}
+
 
 def fit(
     config_path: str | PathLike[str],
@@ -100,9 +102,6 @@ def _fit(
 
             write_report(Run(path))
         chain.record("outcome", state=outcome, request=_request(config))
-
-
-_ENDINGS = {"converged": "converged", "max_steps": "not converged", "stalled": "stalled"}
 
 
 def _read_data(config: "Config", config_path: Path, path: Path) -> "Arrays":

@@ -83,13 +83,20 @@ class Photons(Ball):
 
 
 class Lucky(Ball):
-    """About one call in 15,000 is so lucky that no later proposal beats it."""
+    """One batch has a call so lucky that no later proposal beats it."""
 
     noisy = True
+    batches_to_luck = 2400
 
     def evaluate(self, points, seeds, sheared):
-        plain = super().evaluate(points, seeds, sheared)
-        return plain._replace(log_likelihood=plain.log_likelihood + 40 * (seeds % 15_013 == 0))
+        result = super().evaluate(points, seeds, sheared)
+        self.batches_to_luck -= 1
+        result.log_likelihood[0] += 60 * (self.batches_to_luck == 0)
+        return result
+
+
+class Luckless(Lucky):
+    batches_to_luck = 0
 
 
 class Raises(Slow):

@@ -20,6 +20,8 @@ def _first(*names: str) -> int | None:
 
 def launched_ranks() -> int:
     """How many copies of this command a launcher has started."""
+    if "SLURM_PTY_PORT" in os.environ and os.isatty(0):  # typed into `srun --pty bash`
+        return 1
     return _first(*_SIZES) or 1
 
 

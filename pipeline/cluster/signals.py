@@ -58,7 +58,7 @@ def handled_by(handler: Callable[[int, object], None]) -> Iterator[None]:
 
 
 def ignore_from_now() -> None:
-    """A scheduler repeats its signal, which must not kill a command that is already leaving."""
+    """A scheduler repeats its signal, which must not kill a command that is about to leave."""
     for number in STOPS:
         signal.signal(number, signal.SIG_IGN)
 

@@ -1,5 +1,6 @@
 """`dustlane fit`"""
 
+import errno
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
@@ -35,6 +36,8 @@ def add_options(parser: ArgumentParser, default_run: Path | None = None) -> None
 
 def run(arguments: Namespace) -> Exit:
     leads = resources.is_first_rank()  # rank 0 alone speaks, and its status is the job's
+    if not leads:  # srun sends TERM once rank 0 has left, and would report that death instead
+        signals.ignore_from_now()
     try:
         carry_out(arguments.config, arguments.output, arguments.set, arguments.workers)
     except signals.Interrupted as stop:
@@ -42,7 +45,12 @@ def run(arguments: Namespace) -> Exit:
         if leads:
             print(f"dustlane: {stop}; the same command resumes the fit", file=sys.stderr)
             return Exit.SIGNALLED
-    except (InputError, ChildProcessError):
+    except (InputError, OSError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise OSError(
+                f"cannot write to {arguments.output} ({error}); what was saved is safe, "
+                "so make room and the same command resumes the fit"
+            ) from None
         if leads:
             raise
     return conclude(arguments.output) if leads else Exit.DONE

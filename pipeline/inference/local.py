@@ -18,7 +18,7 @@ from ..cluster.resources import ONE_THREAD
 from ..protocol import Model
 from .pools import Pool, Reply, Task, Worker, WorkerError
 
-_LEAST_SHARE_SECONDS = 5e-4  # less work than this is not worth waking a worker for
+_LEAST_SHARE_SECONDS = 1e-3  # less work than this is not worth waking a worker for
 _START_SECONDS = 0.5  # about what a worker's imports cost
 
 

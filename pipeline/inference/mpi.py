@@ -144,7 +144,7 @@ def run_on_ranks(job: Callable[[Pool], None], ranks: int) -> None:
         return
     from schwimmbad import MPIPool
 
-    _worker = Worker()
+    _worker = Worker(time.process_time())
     with suppress(SystemExit):  # how schwimmbad's workers leave the pool
         MPIPool(comm)
     if error := comm.recv(0, 1):

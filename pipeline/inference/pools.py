@@ -130,11 +130,16 @@ class Pool:
         whole = len(points) - (len(points) % hands if self._parts > 1 else 0)
         replies = self._collect([Whole(points[s], seeds[s], sheared) for s in split(whole, hands)])
         if whole:
-            self._seconds_a_call = max(sum(reply.seconds for reply in replies) / whole, 1e-9)
+            self._note_pace(sum(reply.seconds for reply in replies) / whole)
         results = [reply.result for reply in replies]
         if whole < len(points):
             results += self._share(Whole(points[whole:], seeds[whole:], sheared), hands)
         return results
+
+    def _note_pace(self, seconds_a_call: float) -> None:
+        """The estimate rises slowly, so that one pre-empted batch does not mislead it."""
+        ceiling = 1.2 * (self._seconds_a_call or seconds_a_call)
+        self._seconds_a_call = max(min(seconds_a_call, ceiling), 1e-9)
 
     def _share(self, batch: Whole, hands: int) -> list[Evaluation]:
         points, seeds, sheared = batch

@@ -58,19 +58,16 @@ def find(chain: History) -> Stall | None:
 
 
 def _still_walkers(chain: History, start: int, checks: list[_Check]) -> Stall | None:
-    accepted = chain.read("accepted", start)
-    if len(accepted) == 0:
-        return None
-    still = np.where(accepted.any(axis=0), accepted[::-1].argmax(axis=0), len(accepted))
+    accepted, length = chain.read("accepted"), chain.steps - start
+    still = np.where(accepted.any(axis=0), accepted[::-1].argmax(axis=0), chain.steps)
     stopped = chain.steps - int(still.max())
-    # Judge by the pace before the walker stopped, which the stall has not inflated.
+    # Judge by tau before the walker stopped, which the stall has not inflated.
     tau = next((check.tau for check in reversed(checks) if check.step <= stopped), 0.0)
-    wait = accepted.size / max(int(np.count_nonzero(accepted)), 1)
+    wait = length * len(still) / max(int(np.count_nonzero(accepted[start:])), 1)
     unusual = float(np.clip(STILL_WAITS * wait, *STILL_STEPS))
-    limit = max(unusual, min(STILL_TAUS * tau, len(accepted) / 2))
-    if still.max() <= limit:
+    count = np.count_nonzero(still > max(unusual, min(STILL_TAUS * tau, length / 2)))
+    if count == 0:
         return None
-    count = np.count_nonzero(still > limit)
     return Stall(
         max(stopped - 1, 0),  # drop the lucky move too
         f"{count} of {len(still)} walkers stopped moving, the first at step {stopped}",

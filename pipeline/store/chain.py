@@ -82,7 +82,9 @@ class ChainWriter(ChainReader):
             },
         }
         with replacing(file) as draft:
-            TableFile.create(draft, _plan(no_walkers, 0, []), attributes).close()
+            tables = TableFile.create(draft, _plan(no_walkers, 0, []), attributes)
+            tables.write(COMMIT, 0, _commit_row(0, 0, Effort()))
+            tables.close()
         return cls(file)
 
     def __enter__(self) -> Self:
@@ -90,8 +92,10 @@ class ChainWriter(ChainReader):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
-            if not isinstance(error, OSError):  # the disk has just refused
-                self.commit()
+            self.commit()
+        except OSError:
+            if error is None:  # else the first fault is the one to report
+                raise
         finally:
             self._tables.close()
 

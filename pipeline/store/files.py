@@ -43,8 +43,9 @@ def sole_writer(folder: Path) -> Iterator[None]:
             if time.monotonic() > deadline:
                 raise InputError(f"another dustlane is writing to {folder}; wait for it or stop it")
             time.sleep(0.05)
-        for draft in folder.glob("**/.*.h5.*.part"):  # left by a kill, and large
-            draft.unlink()
+        for pattern in (".*.h5.*.part", "cuts/.*.part"):  # left by a kill, and large
+            for draft in folder.glob(pattern):
+                draft.unlink()
         yield
 
 
@@ -52,7 +53,7 @@ def is_locked(folder: Path) -> bool:
     try:
         with (folder / LOCK).open() as lock:
             return not _take(lock, fcntl.LOCK_SH)
-    except FileNotFoundError:
+    except OSError:  # then no writer could have locked it
         return False
 
 

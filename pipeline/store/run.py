@@ -57,7 +57,9 @@ class Run(ChainReader):
     def outcome(self) -> Arrays | None:
         """How the last fit ended, if it wrote its report and nothing has changed since."""
         records = self.history("outcome", self.steps)
-        return records[0][1] if records and (self.path / SUMMARY).exists() else None
+        if records and (self.path / SUMMARY).exists() and self.summary["steps"] == self.steps:
+            return records[0][1]
+        return None
 
     @property
     def state(self) -> str:
