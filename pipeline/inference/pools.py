@@ -6,7 +6,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,10 @@ from ..protocol import Divisible, Evaluation, Model
 
 # A slow batch is done in rounds of about this length, so that a signal is soon heeded.
 _ROUND_SECONDS = 5.0
+
+
+class Task(Protocol):
+    def __call__(self, model: Model) -> Any: ...
 
 
 class Whole(NamedTuple):
@@ -36,9 +40,6 @@ class Shares(NamedTuple):
 
     def __call__(self, model: Model) -> list[NDArray[np.int64]]:
         return [cast(Divisible, model).tally(*piece) for piece in self.pieces]
-
-
-Task = Callable[[Model], Any]
 
 
 class Reply(NamedTuple):
