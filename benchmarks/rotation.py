@@ -131,7 +131,9 @@ def plain_emcee(config, steps=6000, walkers=48):
 
     start, rng = time.process_time(), np.random.default_rng(0)
     best = least_squares(
-        lambda p: np.r_[misfits(np.r_[p[:4], 1, p[5:]][None])[0][0], (p - means) / widths], means
+        lambda p: np.r_[misfits(np.r_[p[:4], 1, p[5:]][None])[0][0], (p - means) / widths],
+        means,
+        bounds=(-np.inf, np.r_[np.inf, 1, np.full(10, np.inf)]),
     ).x
     ball = np.r_[best[:4], 1, best[5:]] + 1e-4 * widths * rng.standard_normal((walkers, 12))
     sampler = emcee.EnsembleSampler(walkers, 12, log_posterior, vectorize=True)

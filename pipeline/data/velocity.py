@@ -40,7 +40,7 @@ COLUMNS = {
 UNITS = {"x": "arcsec", "y": "arcsec", "v": "km/s", "dv": "km/s"}
 FEWEST_POINTS, MOST_POINTS = 20, 200_000
 SENTINELS = (-999.0, -9999.0, -99999.0)
-LIGHT_SPEED = 299_792.458  # km/s
+FASTEST = 3e8  # the speed of light, should the file be in m/s without saying so
 WIDEST_SPREAD = 3000.0  # km/s: between the quartiles of any galaxy's velocities
 
 
@@ -65,7 +65,7 @@ def _read_table(path: Path) -> Arrays:
 def _clean(source: Path, raw: Arrays) -> Arrays:
     """`raw` has a value for each row or pixel, and may say which `bin` each belongs to."""
     points = np.column_stack([raw[name].ravel() for name in UNITS])
-    measured = (np.abs(points[:, 2]) < LIGHT_SPEED) & ~np.isin(points[:, 2], SENTINELS)
+    measured = (np.abs(points[:, 2]) < FASTEST) & ~np.isin(points[:, 2], SENTINELS)
     usable = measured & np.isfinite(points[:, :2]).all(axis=1)
     has_error = np.isfinite(points[:, 3]) & (points[:, 3] > 0)
     if has_error[usable].any():
@@ -101,7 +101,7 @@ def _find_bins(points: Floats) -> Labels:
     offsets = points[:, :2] - _means(points[:, :2], labels)[labels]
     spread = np.bincount(labels, np.sum(offsets**2, axis=1)) / sizes
     compact = spread <= 0.5 * sizes * np.median(distance[:, 4]) ** 2
-    return np.where(compact[labels], labels, patches + each)
+    return np.asarray(np.where(compact[labels], labels, patches + each))
 
 
 def _means(columns: Floats, labels: Labels) -> Floats:

@@ -28,7 +28,7 @@ def read_data(config: RotationConfig) -> Arrays:
     from .rotation_survey import survey
 
     field = read_field(config)
-    return field | survey(field)
+    return field | survey(field, config.rotation.bar)
 
 
 def build(config: RotationConfig, data: Arrays) -> "RotationModel":

@@ -133,7 +133,9 @@ class Flow:
         return _kernel.design(self.layout, _pack(GEOMETRY, values, 1)[0], east, north)
 
     def velocities(self, values: Mapping[str, float], x: ArrayLike, y: ArrayLike) -> Floats:
-        return self.design(values, x, y) @ np.array([values[name] for name in self.coefficients])
+        return np.asarray(
+            self.design(values, x, y) @ np.array([values[name] for name in self.coefficients])
+        )
 
     def curves(self, values: Mapping[str, float], radii: Floats) -> dict[str, Floats]:
         """Each profile in the plane of the disc, in km/s."""

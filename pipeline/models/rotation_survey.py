@@ -14,7 +14,8 @@ from ..arrays import Arrays, Bools, Floats
 from .rotation_kernel import Flow, default_knots
 from .rotation_residuals import spacing
 
-GEOMETRY = ("pa", "incl", "x_c", "y_c")
+ANGLE_WIDTHS = {"pa": 90.0, "incl": 25.0, "bar_angle": 90.0}
+LIMITS = {"incl": (10.0, 85.0)}
 MAD_TO_SD = 1.4826
 SPEED_SCALE = 300.0  # km/s: the ridge that steadies coefficients with no data
 INDEPENDENT_POINTS = 100  # what a correlated field is taken to be worth, against the weak priors
@@ -39,7 +40,7 @@ class Points:
         return np.column_stack([self.x, self.y])
 
 
-def survey(data: Arrays) -> Arrays:
+def survey(data: Arrays, bar: bool = False) -> Arrays:
     """Rough values `guess_*`, and for each point `scatter` and `wild`."""
     median = float(np.median(data["v"]))
     points = Points(data["x"], data["y"], data["v"] - median, data["dv"])
@@ -54,10 +55,11 @@ def survey(data: Arrays) -> Arrays:
     guesses = geometry | {
         "pa": geometry["pa"] % 360,
         "v_sys": median + coefficients[0],
-        "bar_angle": _find_bar(points, geometry, reach, weights),
         "reach": np.percentile(disc_radii(geometry, points.x, points.y)[~wild], 99),
         "spacing": spacing(points.positions),
     }
+    if bar:
+        guesses["bar_angle"] = _find_bar(points.thinned(MOST_POINTS), geometry, reach)
     # Rounded, so that another machine's arithmetic gives the same model.
     rounded = {f"guess_{name}": np.array(float(f"{value:.4g}")) for name, value in guesses.items()}
     return rounded | {"wild": wild, "scatter": scatter.round(2)}
@@ -110,13 +112,24 @@ def _find_geometry(points: Points) -> tuple[dict[str, float], float]:
     radius = float(np.percentile(np.hypot(*offsets.T), 95))
     plane = np.column_stack([np.ones(len(offsets)), offsets / radius])
     (_, east, north), weights = _fit_robustly(plane, points)
-    start = np.array([np.degrees(np.arctan2(east, north)), 55.0, *middle])
-    widths = np.array([90.0, 25.0, radius / 3, radius / 3])
+    start = {"pa": np.degrees(np.arctan2(east, north)), "incl": 55.0}
+    start |= {"x_c": middle[0], "y_c": middle[1]}
     flow = Flow("spline", min(5, default_knots(len(offsets))), False, 0, radius, 1.3 * radius)
-    worth = np.sqrt(min(1.0, INDEPENDENT_POINTS / len(offsets)))
+    found = _fit_geometry(flow, points, start, weights)
+    return found, float(np.percentile(disc_radii(found, points.x, points.y), 99))
+
+
+def _fit_geometry(
+    flow: Flow, points: Points, start: dict[str, float], weights: Floats
+) -> dict[str, float]:
+    """Robust least squares with weak priors about `start`."""
+    origin = np.array(list(start.values()))
+    widths = np.array([ANGLE_WIDTHS.get(name, flow.reach / 4) for name in start])
+    bounds = (np.array([LIMITS.get(name, (-np.inf, np.inf)) for name in start]).T - origin) / widths
+    worth = np.sqrt(min(1.0, INDEPENDENT_POINTS / len(points.v)))
 
     def geometry(shifts: Floats) -> dict[str, float]:
-        return dict(zip(GEOMETRY, start + shifts * widths, strict=True))
+        return dict(zip(start, origin + shifts * widths, strict=True))
 
     def residuals(shifts: Floats) -> Floats:
         design = flow.design(geometry(shifts), points.x, points.y)
@@ -125,12 +138,11 @@ def _find_geometry(points: Points) -> tuple[dict[str, float], float]:
     def misfits(shifts: Floats) -> Floats:
         return np.append(worth * weights * residuals(shifts), shifts)
 
-    shifts, bounds = np.zeros(4), ([-np.inf, -1.8, -9, -9], [np.inf, 1.2, 9, 9])
+    shifts = np.zeros(len(start)).clip(*bounds)
     for _ in range(5):
         shifts = least_squares(misfits, shifts, bounds=bounds, ftol=1e-4, max_nfev=30).x
         weights = _robust_weights(residuals(shifts), points.dv)
-    found = geometry(shifts)
-    return found, float(np.percentile(disc_radii(found, points.x, points.y), 99))
+    return geometry(shifts)
 
 
 def _fit_harmonics(
@@ -146,19 +158,21 @@ def _fit_harmonics(
     return design @ _fit_robustly(design, points, weights)[0]
 
 
-def _find_bar(points: Points, geometry: dict[str, float], reach: float, weights: Floats) -> float:
-    """The azimuth of the best bar's major axis, where its tangential speed is lowest."""
+def _find_bar(points: Points, geometry: dict[str, float], reach: float) -> float:
+    """The azimuth of the best bar's major axis, along which the rotation is slowest."""
     terms = min(5, default_knots(len(points.v)))
     flow = Flow("spline", terms, False, terms, reach, reach)
+    weights = _fit_robustly(flow.design(geometry, points.x, points.y), points)[1]
 
     def fit(angle: float) -> tuple[float, float]:
-        design = flow.design(geometry | {"bar_angle": angle}, points.x, points.y)
+        found = _fit_geometry(flow, points, geometry | {"bar_angle": angle}, weights)
+        design = flow.design(found, points.x, points.y)
         coefficients = _solve(design, points.v, weights)
         misfit = np.sum((weights * (points.v - design @ coefficients)) ** 2)
-        bar = (design**2).sum(axis=0)[-2 * terms :] @ coefficients[-2 * terms :]
-        return misfit, angle if bar > 0 else angle + 90
+        strength = (design**2).sum(axis=0)[-2 * terms :] @ coefficients[-2 * terms :]
+        return misfit, (found["bar_angle"] + (90 if strength < 0 else 0)) % 180
 
-    return min(fit(angle) for angle in np.arange(2.5, 90, 5))[1]
+    return min(fit(angle) for angle in (15.0, 45.0, 75.0))[1]
 
 
 def _find_wild(points: Points, model: Floats) -> tuple[Bools, Floats]:
@@ -187,7 +201,7 @@ def _tame_neighbours(points: Points, wild: Bools, count: int = 32) -> NDArray[np
     """[point, neighbour], nearest first, without the point itself."""
     tame = np.flatnonzero(~wild)
     near = KDTree(points.positions[tame]).query(points.positions, min(count + 1, len(tame)))[1]
-    return tame[np.where(wild[:, None], near[:, :-1], near[:, 1:])]
+    return np.asarray(tame[np.where(wild[:, None], near[:, :-1], near[:, 1:])])
 
 
 def _scaled_errors(jumps: Floats, dv: Floats) -> Floats:

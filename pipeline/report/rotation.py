@@ -74,7 +74,13 @@ def _bar_on_sky(fit: Fit) -> Floats:
     pa, incl, azimuth = np.radians([[d["pa"], d["incl"], d["bar_angle"]] for d in fit.draws]).T
     projected = np.arctan2(np.sin(azimuth) * np.cos(incl), np.cos(azimuth))
     angles: Floats = np.degrees(pa + azimuth + np.angle(np.exp(1j * (projected - azimuth))))
+    angles += 90 * _bar_is_negative(fit)
     return angles - 180 * float(np.median(angles) // 180)
+
+
+def _bar_is_negative(fit: Fit) -> bool:
+    """Whether `bar_angle` is the bar's minor axis, which fits as well with its speeds reversed."""
+    return bool(np.nansum((fit.curves["v_2t"] + fit.curves["v_2r"]) * fit.ring_counts) < 0)
 
 
 def _judge_rotation(fit: Fit, curves: Any) -> Verdict:
@@ -129,6 +135,8 @@ def _warnings(fit: Fit) -> Iterator[str]:
             "A bar and an expansion share one pattern on the sky: only the priors divide it among "
             "v_rot, v_exp and the bar."
         )
+    if model.flow.bar_terms and _bar_is_negative(fit):
+        yield "The bar's speeds are negative, so bar_angle is its minor axis; bar_pa is the major."
     yield from _data_warnings(int(data["wild"].sum()), fit)
 
 

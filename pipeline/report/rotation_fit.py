@@ -72,7 +72,7 @@ class Fit:
         """The disc's posterior mean velocity at every point, wild ones too."""
         x, y = self.data["x"], self.data["y"]
         total = sum(self.model.flow.velocities(values, x, y) for values in self._few_draws)
-        return np.asarray(total) / len(self._few_draws)
+        return np.asarray(np.asarray(total) / len(self._few_draws), float)
 
     @cached_property
     def residuals(self) -> Floats:
@@ -138,7 +138,7 @@ class Fit:
 
 def count_modes(samples: Floats) -> int:
     """Peaks with 3% of samples [sample, axis] or more, parted by valleys of half their height."""
-    limits = np.percentile(samples, [0.2, 99.8], axis=0).T
+    limits = np.percentile(samples, [0.2, 99.8], axis=0).T.tolist()
     density = ndimage.gaussian_filter(np.histogramdd(samples, 40, limits)[0], 1.5)
     most = 1
     for level in density.max() * np.geomspace(0.02, 0.5, 12):
