@@ -12,11 +12,15 @@ import pytest
 from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 from scipy import stats
 
 import dustlane
 from benchmarks.report import MOCK, TRUTH, write_run
 from dustlane.cli import main
+from dustlane.inference import priors
+from dustlane.inference.interfaces import Step
 from dustlane.report import build, dust_disc, latex, page, style
 from dustlane.report.dust_planes import draw_sample
 from dustlane.report.dust_predictions import predict
@@ -24,6 +28,7 @@ from dustlane.report.findings import Plate
 from dustlane.report.posterior import Posterior
 from dustlane.report.summary import format_table
 from dustlane.store.chain import ChainWriter
+from dustlane.store.folder import open_for_fit
 
 NAME = "<b>$(x)_1& é天"
 DOCS = Path(__file__).parents[1] / "docs" / "report.md"
@@ -130,7 +135,7 @@ def test_the_targets_name_stays_text(reported):
 @pytest.mark.parametrize("name", ["<b>$(x)_1&", r"_$\oops{$", r"\$a$"])
 def test_a_name_is_drawn_as_it_is_written(reported, tmp_path, name):
     run = strict_json(reported / "summary.json") | {"label": name}
-    with style.applied(), style.matplotlib.rc_context({"svg.fonttype": "none"}):
+    with style.applied(), rc_context({"svg.fonttype": "none"}):
         draw_sample([run]).savefig(tmp_path / "sample.svg")
     assert name in Page(tmp_path / "sample.svg").text
 
@@ -189,7 +194,7 @@ def test_every_summary_key_is_documented(reported):
 
 
 def test_a_dust_layer_of_the_wrong_thickness_is_a_poor_fit(tmp_path, summarise):
-    summary = summarise(make_run(tmp_path, centre=TRUTH | {"z_d": 1.2}))
+    summary = summarise(make_run(tmp_path, centre=TRUTH | {"z_d": 1.1}))  # adds 78 to chi^2
     assert summary["goodness_of_fit"]["p_value"] < 0.01
     assert "A good fit? No" in format_table(summary)
 
@@ -200,7 +205,9 @@ def test_the_profiles_run_across_and_along_the_disc(reported):
     for profile in (predictions.vertical, predictions.radial):
         light = profile.components["direct"].mean(0)
         widths.append(np.sqrt(np.average(profile.strip.offsets**2, weights=light)))
-        assert profile.data.sum() == pytest.approx(sum(profile.components.values())[0].sum(), 0.04)
+        assert profile.residual.std() == pytest.approx(1, abs=0.35)
+        offsets = (profile.data - sum(profile.components.values())[0]) / profile.error
+        assert np.corrcoef(offsets, profile.residual)[0, 1] > 0.98
     assert widths[1] > 4 * widths[0]
 
 
@@ -239,6 +246,48 @@ def test_a_run_that_has_hardly_begun_is_reported_as_unfinished(tmp_path, caplog,
     assert not caplog.records
 
 
+def test_a_figure_that_no_longer_applies_is_removed(reported, tmp_path):
+    folder = shutil.copytree(reported, tmp_path / "run")
+    with ChainWriter(folder / "chain.h5") as chain:
+        chain.truncate(0, reseed=False, reason="start again")
+    assert main(["report", str(folder)]) == 0
+    assert not list(folder.glob("figures/*.p*"))
+
+
+def test_an_angle_is_reported_within_its_period(tmp_path, summarise):
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(-10, 10, (2, 80))
+    Table({"x": x, "y": y, "v": rng.normal(10 * y, 5), "dv": 0 * x + 5}).write(tmp_path / "v.csv")
+    (tmp_path / "v.yaml").write_text(
+        "{model: rotation, data: {table: v.csv}, truth: {pa: 0.5},"
+        " target: {pa: 1, axis_ratio: 0.7, r_eff: 10},"
+        " rotation: {curve: polynomial, order: 1, residuals: independent}}"
+    )
+    problem = dustlane.load(tmp_path / "v.yaml")
+    centre = {each.name: 0 for each in (*problem.model.sampled, *problem.model.integrated)}
+    width = dict.fromkeys(centre, 0.1)
+    centre |= {"pa": -0.05, "incl": 45, "sigma_los": 2, "c_rot_1": 210}
+    folder = write_run(tmp_path / "run", problem, centre, width, steps=200, walkers=32, tau=2)
+    angle = summarise(folder)["parameters"]["pa"]
+    found = [angle[key] for key in ("p16", "median", "p84", "truth")]
+    assert found == pytest.approx([359.85, 359.95, 360.05, 360.5], abs=0.01)
+
+
+def test_a_chain_of_prior_draws_follows_the_prior_and_decides_nothing(tmp_path, summarise):
+    problem = dustlane.load(MOCK / "config.yaml", ["parameters.bg_x=0", "parameters.bg_y=0"])
+    points = priors.draw(problem.model, 100 * 32, np.random.default_rng(1)).reshape(100, 32, -1)
+    with open_for_fit(tmp_path, problem.config, problem.data, problem.model) as chain:
+        for values in points:
+            chain.append(Step(values, np.zeros(32), np.zeros(32), values, np.ones(32, bool)))
+        chain.record("converged", steps=100)
+    summary = summarise(tmp_path)
+    assert all(row["follows_prior"] for row in summary["parameters"].values())
+    assert "High group? Undecided" in format_table(summary)
+    threshold = 0.002 * summary["classification"]["d25"]
+    exact = np.log(3 / threshold) / np.log(3 / 0.01)
+    assert summary["classification"]["p_high"] == pytest.approx(exact, abs=0.03)
+
+
 def test_a_failure_in_the_models_part_leaves_the_summary(tmp_path, monkeypatch):
     folder = make_run(tmp_path)
     monkeypatch.setattr(dust_disc, "predict", lambda posterior: 1 / 0)
@@ -250,7 +299,7 @@ def test_a_failure_in_the_models_part_leaves_the_summary(tmp_path, monkeypatch):
 
 
 def test_one_failed_figure_does_not_stop_the_others(tmp_path, caplog):
-    plates = [Plate("a", "", "", lambda: 1 / 0), Plate("b", "", "", lambda: style.new_figure(1, 1))]
+    plates = [Plate("a", "", "", lambda: 1 / 0), Plate("b", "", "", lambda: Figure((1, 1)))]
     page.save_plates(tmp_path, plates)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["b.pdf", "b.png"]
     assert "Could not draw the figure a" in caplog.text

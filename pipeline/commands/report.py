@@ -60,7 +60,8 @@ def _report_many(paths: list[Path], folder: Path) -> Exit:
         except Exception as error:  # whatever is wrong with one run, the others are reported
             bad_input = isinstance(error, InputError)
             status = Exit.BAD_INPUT if bad_input and status != Exit.FAILED else Exit.FAILED
-            failures.append(str(error) if str(path) in str(error) else f"{path}: {error!r}")
+            cause = str(error) if bad_input else f"{type(error).__name__}: {error}"
+            failures.append(cause if str(path) in cause else f"{path}: {cause}")
             print(f"dustlane: {failures[-1]}", file=sys.stderr)
     if summaries:
         sample = write_sample(folder, summaries, failures)

@@ -10,7 +10,7 @@ from .findings import Summary, Verdict
 def convergence_verdict(summary: Summary, wanted_ess: int) -> Verdict:
     if summary["converged"]:
         return Verdict("Converged?", "Yes", _progress(summary, wanted_ess), "good")
-    detail = f"{_progress(summary, wanted_ess)} Run the same dustlane fit again to go on."
+    detail = f"{_progress(summary, wanted_ess)} dustlane fit resumes it, up to sampler.max_steps."
     return Verdict("Converged?", "No: unfinished run", detail, "bad")
 
 
@@ -49,6 +49,7 @@ def warnings(summary: Summary) -> Iterator[str]:
 
 
 def _prior_warnings(rows: dict[str, Summary]) -> Iterator[str]:
+    rows = {name: row for name, row in rows.items() if not row["nuisance"]}
     if free := [name for name, row in rows.items() if row["follows_prior"]]:
         yield f"Set by the prior more than by the data: {', '.join(free)}."
     if pressed := [f"{name} ({row['at_bound']})" for name, row in rows.items() if row["at_bound"]]:

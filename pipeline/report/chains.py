@@ -25,11 +25,12 @@ TRACED_WALKERS, TRACED_STEPS = 6, 300
 INTERVAL_POINTS, INTERVAL_SAMPLES = 30, 60_000
 
 
-def draw_traces(parameters: Sequence[Parameter], chain: Floats, burn_in: int) -> Figure:
+def draw_traces(parameters: Sequence[Parameter], chain: Sequence[Floats], burn_in: int) -> Figure:
     """A few walkers of a chain [parameter, step, walker]."""
-    steps = np.arange(0, chain.shape[1], math.ceil(chain.shape[1] / TRACED_STEPS))
-    walkers = np.unique(np.linspace(0, chain.shape[2] - 1, TRACED_WALKERS).astype(int))
-    figure, panels = _grid(len(parameters), 0, chain.shape[1])
+    length, count = chain[0].shape
+    steps = np.arange(0, length, math.ceil(length / TRACED_STEPS))
+    walkers = np.unique(np.linspace(0, count - 1, TRACED_WALKERS).astype(int))
+    figure, panels = _grid(len(parameters), 0, length)
     for axes, parameter, column in zip(panels, parameters, chain, strict=True):
         shown = column[np.ix_(steps, walkers)]
         scale = _set_scale(axes, parameter, shown)
@@ -40,18 +41,23 @@ def draw_traces(parameters: Sequence[Parameter], chain: Floats, burn_in: int) ->
 
 
 def draw_intervals(
-    parameters: Sequence[Parameter], kept: Floats, burn_in: int, truths: Mapping[str, float]
+    parameters: Sequence[Parameter],
+    kept: Sequence[Floats],
+    burn_in: int,
+    truths: Mapping[str, float],
 ) -> Figure:
     """The intervals that each length of the kept chain [parameter, step, walker] gives."""
-    _, steps, walkers = kept.shape
+    steps, walkers = kept[0].shape
     stride = math.ceil(steps * walkers / INTERVAL_SAMPLES)
     rows = math.ceil(steps / stride)
     ends = np.unique(np.ceil(rows * np.linspace(0.01, 1, INTERVAL_POINTS) ** 1.5).astype(int))
     at_step = burn_in + 1 + (ends - 1) * stride
     figure, panels = _grid(len(parameters), burn_in, burn_in + steps)
-    for axes, parameter, column in zip(panels, parameters, kept[:, ::stride], strict=True):
+    for axes, parameter, column in zip(panels, parameters, kept, strict=True):
         levels = list(PERCENTILES.values())
-        intervals = np.array([np.percentile(column[:end], levels) for end in ends]).T
+        intervals = np.array(
+            [np.percentile(column[: end * stride : stride], levels) for end in ends]
+        ).T
         truth = truths.get(parameter.name)
         scale = _set_scale(axes, parameter, intervals, truth)
         draw_percentiles(axes, at_step, scale.place(intervals), BLUE)
@@ -105,7 +111,7 @@ def draw_autocorrelation(
     figure.legend(loc="outside right upper", ncols=math.ceil(len(parameters) / 16))
     longest_allowed = np.r_[0, steps - burn_ins] / LENGTH_IN_TAU
     line = axes.plot(np.r_[burn_ins[0], steps], longest_allowed, color="black", linewidth=1.6)
-    axes.set_ylim(0, 1.25 * max(np.nanmax(taus, initial=1), longest_allowed[-1]))
+    axes.set_ylim(0, 1.3 * max(np.nanmax(taus, initial=1), longest_allowed[-1]))
     label = f"$N$ = {LENGTH_IN_TAU} autocorrelation times, for $N$ steps after burn-in"
     axes.legend(line, [label], loc="upper left")
     return figure

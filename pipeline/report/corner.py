@@ -26,7 +26,7 @@ from .style import BLUE, RED, literal, panel_label, symbol
 
 PITCH = 1.07  # from one panel to the next
 SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
-LEFT, BOTTOM, RIGHT, TOP = 1.0, 0.95, 1.6, 0.4  # margins in inches
+LEFT, BOTTOM, RIGHT, TOP = 1.0, 0.95, 1.7, 0.4  # margins in inches
 FONT = 10
 
 
@@ -51,7 +51,15 @@ def draw_corner(
         origin = _origin(index, index, count)
         _draw_marginal(axes, origin, placed[index], scale, rows[parameter.name])
         title = _estimate(parameter, rows[parameter.name])
-        axes.text(origin[0], origin[1] + 1.14, title, size=FONT)
+        axes.annotate(
+            title,
+            (origin[0], origin[1] + 1),
+            (0, 7),
+            "data",
+            "offset points",
+            size=FONT,
+            annotation_clip=False,
+        )
     _draw_truths(axes, scales, truths)
     _draw_frames(axes, parameters, scales)
     _draw_legend(axes, name, any(truth is not None for truth in truths))
@@ -63,8 +71,9 @@ def _origin(column: int, row: int, count: int) -> Floats:
 
 
 def _canvas(count: int) -> tuple[Figure, Axes]:
-    side = max(0.72 * count, 2.8)
-    width, height = LEFT + side + RIGHT, BOTTOM + side + TOP
+    side = count * min(1.4, max(0.72, 4.5 / count))
+    legend_room = 1.2 if count <= 3 else 0  # the empty triangle is too small for it
+    width, height = LEFT + side + RIGHT + legend_room, BOTTOM + side + TOP
     box = (LEFT / width, BOTTOM / height, side / width, side / height)
     extent = (0, PITCH * (count - 1) + 1)
     figure = Figure((width, height))

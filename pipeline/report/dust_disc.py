@@ -29,7 +29,7 @@ def examine(posterior: Posterior) -> Findings:
     others = dust_groups.under_other_priors(posterior, model)
     height = model.parameters.tied.get("z_s", "z_s")
     measured = height in posterior.names and height not in posterior.follows_prior
-    verdicts = [_fit_verdict(fit), dust_groups.verdict(group, others, measured)]
+    verdicts = [_fit_verdict(fit), dust_groups.verdict(group, others, measured, fits=fit["good"])]
     fitted = [
         image[observation.good]
         for image in (observation.data, observation.sigma)

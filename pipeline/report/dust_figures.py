@@ -11,7 +11,7 @@ from ..arrays import Floats
 from .density import TINTS, tint
 from .dust_predictions import Predictions, Profile
 from .notation import common_exponent, unit_text
-from .predictive import Check
+from .predictive import Check, weighted_deviates
 from .sky import draw_compass, show_image
 from .style import BLUE, GREEN, GREY, ORANGE, PAGE, PURPLE, draw_bands, literal, new_figure
 
@@ -34,7 +34,7 @@ def draw_images(name: str, predictions: Predictions) -> Figure:
     unit = "counts" if counts else unit_text(observation.rate_unit or UNKNOWN_UNIT, exponent)
     brightness = _brightness_scale(data[good], model[good])
     chi_square = predictions.chi_square
-    worst = Normalize(0, max(4, np.percentile(chi_square[good], 99.9)))
+    worst = Normalize(0, max(1, np.percentile(chi_square[good], 99.9)))
     panels = (
         (f"Data: {literal(name, TITLE_WIDTH)}", data, "viridis", brightness, unit),
         ("Best fit", model, "viridis", brightness, unit),
@@ -77,18 +77,21 @@ def _round_levels(norm: Normalize) -> list[float]:
 
 
 def _significance(predictions: Predictions) -> Floats:
-    """The residual under a Gaussian kernel, over its own standard deviation."""
+    """The residual under a Gaussian kernel, in standard deviations."""
     observation, expected = predictions.observation, predictions.expected
-    variance = expected if observation.sigma is None else observation.sigma**2
-    residual, variance = (
-        gaussian_filter(np.where(observation.good, image, 0), width, mode="constant")
-        for image, width in (
-            (observation.data - expected, SMOOTHING),
-            (variance, SMOOTHING / 2**0.5),
+    sigma = observation.sigma
+
+    def smoothed(image: Floats, width: float = SMOOTHING) -> Floats:
+        fitted = np.where(observation.good, image, 0)
+        return np.asarray(gaussian_filter(fitted, width, mode="constant"))
+
+    # The kernel's square is a narrower kernel over 4 pi SMOOTHING^2.
+    variance = smoothed(expected if sigma is None else sigma**2, SMOOTHING / 2**0.5)
+    variance /= 4 * np.pi * SMOOTHING**2
+    with np.errstate(all="ignore"):  # deep inside a mask
+        return weighted_deviates(
+            smoothed(observation.data), smoothed(expected), variance, sigma is None
         )
-    )
-    # The kernel's square is the narrower kernel over 4 pi SMOOTHING^2.
-    return np.asarray(residual / np.sqrt(np.maximum(variance, 1e-300) / (4 * np.pi * SMOOTHING**2)))
 
 
 def draw_profiles(predictions: Predictions, pa: float, kpc_per_arcsec: float) -> Figure:
@@ -128,7 +131,7 @@ def _scale_profiles(upper: Axes, lower: Axes, profiles: list[Profile]) -> None:
     data, error, residual = np.hstack([(each.data, each.error, each.residual) for each in profiles])
     if len(data):
         faintest = 10 ** np.round(np.log10(np.median(error)))
-        upper.set_ylim(min(0, (data - error).min()), 1.5 * upper.dataLim.ymax)
+        upper.set_ylim(min(0, 1.5 * data.min()), 1.5 * upper.dataLim.ymax)
         upper.set_yscale("symlog", linthresh=faintest, linscale=0.6)
         lower.set_ylim(np.array([-1, 1]) * max(3.5, 1.2 * abs(residual).max()))
 

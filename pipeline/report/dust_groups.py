@@ -90,7 +90,7 @@ def _answer(p_high: float) -> str:
     return "Yes" if p_high >= CONFIDENT else "No" if p_high <= 1 - CONFIDENT else "Undecided"
 
 
-def verdict(group: Summary | None, others: list[Summary], measured: bool) -> Verdict:
+def verdict(group: Summary | None, others: list[Summary], measured: bool, fits: bool) -> Verdict:
     """`measured` says whether z_s comes from the data, and not from a prior or a fixed value."""
     if group is None:
         return Verdict("High group?", "Not classified", "That needs target.d25 in the config.")
@@ -105,7 +105,9 @@ def verdict(group: Summary | None, others: list[Summary], measured: bool) -> Ver
     if unknown := len(others) - len(reliable):
         detail += f" The chain cannot speak for {unknown} of the {len(others)} other priors tried."
     if not measured:
-        answer, detail = "Undecided", f"{detail} The config sets z_s, more than the data do."
+        answer, detail = "Undecided", f"{detail} But z_s is fixed, or follows its prior."
     elif answer != "Undecided" and any(_answer(p_high) != answer for p_high in reliable):
         answer = f"{answer}, but it depends on the prior"
+    if not fits:
+        detail += " As the fit is poor, p_high is too sure of itself."
     return Verdict("High group?", answer, detail, measures={"p_high": group["p_high"]})

@@ -156,11 +156,7 @@ def _profile(
     shares, good, sigma = strip.shares, observation.good, observation.sigma
     data, model = shares @ observation.data[good], shares @ expected[good]
     variance = shares.power(2) @ (expected if sigma is None else sigma**2)[good]
-    if sigma is None:  # shared-out photons scatter like this many times more whole ones
-        gain = model / variance
-        residual = predictive.deviates(gain * data, gain * model, None)
-    else:
-        residual = predictive.deviates(data, model, variance)
+    residual = predictive.weighted_deviates(data, model, variance, counts=sigma is None)
     exposure = shares @ observation.response[good] * observation.pixel_scale**2
     components = {name: summed / exposure for name, summed in sums.items()}
     return Profile(strip, data / exposure, np.sqrt(variance) / exposure, residual, components)

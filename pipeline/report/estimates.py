@@ -70,6 +70,7 @@ def _parameters(posterior: Posterior) -> dict[str, Summary]:
             "mc_error": dict(
                 zip(PERCENTILES, quantile_errors(samples, probabilities), strict=True)
             ),
+            "nuisance": parameter.nuisance,
             "follows_prior": name in posterior.follows_prior,
             "at_bound": posterior.pressed_bound(name),
             **({"truth": truth[name]} if name in truth else {}),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from .findings import Summary
 from .notation import SPELLED_OUT, Rounding, code_point, rounding
+from .tables import featured
 
 ESCAPES = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -78,7 +79,7 @@ def table(caption: str, header: Sequence[str], rows: Sequence[Sequence[str]]) ->
 
 
 def parameter_table(summary: Summary) -> str:
-    parameters = summary["parameters"]
+    parameters = featured(summary)
     truths = any("truth" in row for row in parameters.values())
     rows = []
     for name, row in parameters.items():

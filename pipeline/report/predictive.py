@@ -108,6 +108,15 @@ def _discrepancies(data: Floats, model: Floats, variance: Floats | None) -> Floa
     return np.column_stack([np.cbrt(1 + excess * np.sqrt(2 / groups)), outlier])
 
 
+def weighted_deviates(data: Floats, model: Floats, variance: Floats, counts: bool) -> Floats:
+    """The same for weighted sums. Weighted photons scatter as `gain` times as many whole ones."""
+    variance = np.maximum(variance, 1e-300)
+    if not counts:
+        return deviates(data, model, variance)
+    gain = model / variance
+    return deviates(gain * data, gain * model, None)
+
+
 def deviates(data: Floats, model: Floats, variance: Floats | None) -> Floats:
     """Residuals in standard deviations; for counts, the signed root of the deviance."""
     if variance is not None:

@@ -1,5 +1,6 @@
 """One report on many runs."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from astropy.table import Table as AstropyTable
 from ..store.files import replacing
 from . import bayes, latex
 from .findings import Summary, Table, compare
-from .notation import PERCENTILES, figures, interval
+from .notation import PERCENTILES, figures, rounding, short_unit
 from .page import save_plates, write_page
 from .summary import aligned, format_remarks, plain, write_json, write_text
 
@@ -46,14 +47,16 @@ def write_sample(
         title=f"A sample of {len(runs)} runs",
         subtitle=f"{sum(run['converged'] for run in runs)} converged",
         summary=sample,
-        parts=[*_tables(sample), *pictures],
+        parts=[*_tables(sample, _headline(sample)), *pictures],
         figures="",
     )
     return sample
 
 
 def format_sample(sample: Summary) -> str:
-    return "\n\n".join(filter(None, [*map(aligned, _tables(sample)), format_remarks(sample)]))
+    """For a terminal, which has no room for the parameters."""
+    tables = _tables(sample, shown={})
+    return "\n\n".join(filter(None, [*map(aligned, tables), format_remarks(sample)]))
 
 
 def _labelled(summaries: Mapping[Path, Summary]) -> list[Summary]:
@@ -82,24 +85,36 @@ def _headline(sample: Summary) -> dict[str, Summary]:
     return {name: rows[name] for name in sample["headline"] if name in rows}
 
 
-def _tables(sample: Summary) -> list[Table]:
-    runs, shown = sample["runs"], _headline(sample)
+def _stacked(row: Summary) -> str:
+    low, median, high = row["p16"], row["median"], row["p84"]
+    shown = rounding(low, median, high)
+    return f"{shown(median)}\n+{shown(high - median)}\n-{shown(median - low)}"
+
+
+def _tables(sample: Summary, shown: dict[str, Summary]) -> list[Table]:
+    runs = sample["runs"]
     questions = _union([verdict["question"] for verdict in run["verdicts"]] for run in runs)
     measures = _union(map(_measures, runs))
     rows = []
     for run in runs:
-        answers = {verdict["question"]: verdict["answer"] for verdict in run["verdicts"]}
+        answers = {
+            each["question"]: textwrap.fill(each["answer"], 14 if shown else 99)
+            for each in run["verdicts"]
+        }
         found = run["parameters"]
         rows.append(
             [
                 run["label"],
                 *(answers.get(question, "-") for question in questions),
                 *(figures(_measures(run).get(name), ".3f") for name in measures),
-                *(interval(found[name]) if name in found else "-" for name in shown),
+                *(_stacked(found[name]) if name in found else "-" for name in shown),
             ]
         )
-    units = [f"{name} ({row['unit']})" if row["unit"] else name for name, row in shown.items()]
-    note = "Medians and 68% intervals. sample.ecsv has every parameter."
+    units = [
+        f"{name} ({short_unit(row['unit'])})" if row["unit"] else name
+        for name, row in shown.items()
+    ]
+    note = "Medians and 68% errors. sample.ecsv has every parameter."
     table = Table("The runs", ["run", *questions, *measures, *units], rows, note)
     return [table, *([bayes.table(sample["bayes_factors"])] if sample["bayes_factors"] else [])]
 

@@ -45,6 +45,8 @@ def format_table(summary: Summary) -> str:
     if summary["evidence"]:
         title += f", ln evidence {tables.evidence(summary)}"
     table = aligned(tables.estimates(summary, brief=True)) if summary["parameters"] else ""
+    if hidden := len(summary["parameters"]) - len(tables.featured(summary)):
+        table += f"\nand {hidden} nuisance parameters, in summary.json"
     return "\n\n".join(filter(None, [title, table, format_remarks(summary)]))
 
 

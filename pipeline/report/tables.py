@@ -3,6 +3,15 @@
 from .findings import Summary, Table
 from .notation import figures, rounding, unit_text
 
+CROWDED = 16  # parameters
+
+
+def featured(summary: Summary) -> dict[str, Summary]:
+    """The parameters for figures and short tables: all, unless nuisance ones would crowd them."""
+    rows: dict[str, Summary] = summary["parameters"]
+    main = {name: row for name, row in rows.items() if not row["nuisance"]}
+    return main if main and len(rows) > CROWDED else rows
+
 
 def remark(row: Summary) -> str:
     if row["follows_prior"]:
@@ -12,10 +21,10 @@ def remark(row: Summary) -> str:
 
 def estimates(summary: Summary, brief: bool = False) -> Table:
     """The brief form suits a terminal: fewer columns, in ASCII."""
-    rows = summary["parameters"]
+    rows = featured(summary) if brief else summary["parameters"]
     truths = any("truth" in row for row in rows.values())
     header = ["parameter", "median", "68% errors", *["95% interval", "best fit"] * (not brief)]
-    header += [*["truth", "off by"] * truths, "unit", "tau", "ESS", ""]
+    header += [*["truth", "off by"] * truths, "unit", "autocorr.", "ESS", ""]
     cells = []
     for name, row in rows.items():
         shown = rounding(row["p16"], row["median"], row["p84"])
@@ -30,14 +39,19 @@ def estimates(summary: Summary, brief: bool = False) -> Table:
             line.append(digits(summary["best_fit"]["values"][name]))
         if truths:
             line += [digits(row["truth"]), _offset(row)] if "truth" in row else ["-", "-"]
-        power = f"1e{shown.exponent} " if shown.exponent else ""
         line.append(
-            (power + row["unit"]).strip() if brief else unit_text(row["unit"], shown.exponent)
+            _ascii_unit(row["unit"], shown.exponent)
+            if brief
+            else unit_text(row["unit"], shown.exponent)
         )
         cells.append([*line, figures(row["tau"], ".1f"), figures(row["ess"], ",.0f"), remark(row)])
-    note = "The best fit is the sample of highest likelihood. tau is the autocorrelation time."
+    note = "The best fit is the sample of highest likelihood. The autocorrelation time is in steps."
     offsets = " The median is off the truth by that many of its 68% errors on the truth's side."
     return Table("Parameters", header, cells, note + offsets * truths)
+
+
+def _ascii_unit(unit: str, exponent: int) -> str:
+    return f"1e{exponent} {unit.removeprefix('1 ')}".strip() if exponent else unit
 
 
 def _offset(row: Summary) -> str:
@@ -59,7 +73,7 @@ def convergence(summary: Summary) -> Table:
         ]
         for name, row in summary["parameters"].items()
     ]
-    note = "The larger tau sets the ESS. The errors are those from the chain's finite length."
+    note = "tau is the autocorrelation time. The errors are those from the chain's finite length."
     return Table("Convergence", header, cells, note)
 
 
@@ -70,6 +84,9 @@ def history(summary: Summary) -> Table:
         ["Likelihood calls", f"{summary['likelihood_calls']:,}"],
         ["CPU time", f"{summary['cpu_seconds']:,.0f} s"],
     ]
+    rows += [["Fixed", f"{name} = {value:g}"] for name, value in summary.get("fixed", {}).items()]
+    rows += [["Tied", f"{name} = {other}"] for name, other in summary.get("tied", {}).items()]
+    rows += [["Input", note] for note in summary.get("notes", ())]
     if best := summary["best_fit"]:
         rows.append(["Highest ln L", figures(best["log_likelihood"], ".2f")])
     if summary["evidence"]:
