@@ -9,6 +9,7 @@ from setuptools import Extension, setup
 # These let lane loops vectorise. -ffast-math would change the whole process's arithmetic, and
 # -march=native would tie a cluster's build to the CPU of its login node.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-signed-zeros", "-fno-wrapv"]
+FLAGS += ["-Wno-psabi"]  # wide vectors pass only between inlined functions
 
 # A source named *_avx2.pyx or *_avx512.pyx only includes a kernel, to compile it for that set.
 INSTRUCTION_SETS = {

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 from astropy.io import fits
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import convolve1d, gaussian_filter
 
 from rt_core import DustDisc, Galaxy, StellarDisc, montecarlo
+from rt_core.ordinates import Ordinates
+from rt_core.resolution import Resolution
 
 SKIRT_IMAGES = Path(__file__).resolve().parents[1] / "tests" / "data" / "skirt"
 FWHM = 3.26  # kpc: the GALEX PSF at the distance of FGC 79
@@ -115,3 +117,22 @@ def render_reference(galaxy, inclination, shape, pixel, photons, seed=0):
         for stream in (2 * seed, 2 * seed + 1)
     )
     return Reference(*(first + second) / 2, noise=(first - second).sum(axis=0) / 2)
+
+
+def render_as_fitted(galaxy, inclination, shape, pixel, fwhm=FWHM):
+    """The fast engine at the resolution that a fit starts from. It is right only once blurred."""
+    radius = max(source.radius for source in galaxy.stars)
+    resolution = Resolution(
+        fwhm=fwhm,
+        radius=radius,
+        margin=max(disc.radius for disc in galaxy.dust) - radius,
+        cosine=abs(np.cos(np.radians(inclination))),
+        reach=shape[0] * pixel / 2 + fwhm,
+        row_spacing=fwhm / 4,
+    )
+    rays = Ordinates(resolution, galaxy.g).trace(galaxy, inclination)
+    padded = np.add(shape, 8)
+    image = rays.spread(np.eye(2) / pixel, (padded[::-1] - 1) / 2, padded)
+    for axis in (0, 1):  # from a spline's variance of 1/3 to a pixel's of 1/12
+        image = convolve1d(image, [-1 / 8, 5 / 4, -1 / 8], axis)
+    return image[4:-4, 4:-4]

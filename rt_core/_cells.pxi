@@ -12,6 +12,16 @@ cdef struct Cells:
     float* emission  # [layer, ring] integral of the emissivity times R dR dz
 
 
+cdef void add_skin(Cells* cells, const Scales* scales) noexcept nogil:
+    """Cut the last ring in three, since a thin disc's field falls abruptly at its rim."""
+    cdef float rim = cells.radii[cells.rings], width = rim - cells.radii[cells.rings - 1]
+    cdef float skin = soft_min(0.25 * scales.thickest, width / 4)
+    cells.radii[cells.rings] = rim - sqrt(skin * width)
+    cells.radii[cells.rings + 1] = rim - skin
+    cells.radii[cells.rings + 2] = rim
+    cells.rings += 2
+
+
 cdef int lay_rings(
     Cells* cells, const Galaxy* galaxy, const Scales* scales, const CellRules* rules,
     Scratch scratch,
@@ -21,28 +31,33 @@ cdef int lay_rings(
     cdef double* rims = <double*>scratch.zeros(2 * (discs + galaxy.n_bulges))
     for i in range(galaxy.n_stars):
         insert_sorted(rims, i, galaxy.stars[i].radius)
+    cdef double lit = rims[max(galaxy.n_stars - 1, 0)]
     for i in range(galaxy.n_dust):
-        insert_sorted(rims, galaxy.n_stars + i, galaxy.dust[i].radius)
+        insert_sorted(rims, galaxy.n_stars + i, max(galaxy.dust[i].radius, lit))
     for i in range(galaxy.n_bulges):
         rims[discs + i] = BULGE_REACH * galaxy.bulges[i].radius
     cells.panels = discs + galaxy.n_bulges
     cells.panel_ends = <int*>scratch.empty(cells.panels)
-    cells.radii = scratch.zeros(cells.panels * rules.inner_rings.count)
+    cells.radii = scratch.zeros(cells.panels * (rules.inner_rings.count + 2))
     cdef float* edges = scratch.empty(rules.inner_rings.count)
     cdef float* unused = scratch.empty(rules.inner_rings.count)
-    cdef double length = soft_min(scales.light_length, T[0] * scales.dust_length), start
-    cdef Stretch stretch = Stretch(T[1] * length + T[37] * scales.thickest, T[2] * length + T[3] * scales.thickest)
+    cdef double length = soft_min(scales.light_length, 3.3 * scales.dust_length), start
+    cdef Stretch stretch = Stretch(
+        2.7 * length + 0.1 * scales.thickest, 25 * length + 7 * scales.thickest
+    )
     cdef const Rule* rule
     cells.rings = 0
     for panel in range(cells.panels):
         start = cells.radii[cells.rings]
         rule = &rules.inner_rings if panel < max(galaxy.n_stars, 1) else &rules.outer_rings
         if panel >= max(galaxy.n_stars, 1):
-            stretch = Stretch(T[4] * scales.thickest, 30 * scales.thickest)
+            stretch = Stretch(1.4 * scales.thickest, 30 * scales.thickest)
         place(rule, stretch, max(rims[panel] - start, 1e-3 * start), edges, unused)
         for i in range(1, rule.count):
             cells.radii[cells.rings + i] = start + edges[i]
         cells.rings += rule.count - 1
+        if panel < galaxy.n_stars:
+            add_skin(cells, scales)
         cells.panel_ends[panel] = cells.rings
     return 0
 
@@ -106,8 +121,12 @@ cdef int build_cells(
     cells.opacity = scratch.zeros(cells.layers * cells.rings)
     cells.emission = scratch.zeros(cells.layers * cells.rings)
     cdef float* work = scratch.empty(cells.layers + cells.rings + 2 * WIDTH)
-    cdef Stretch stretch = Stretch(T[5] * scales.thinnest + T[32] * scales.dust_height, T[6] * scales.dust_height + T[33] * scales.thickest)
-    place(&rules.layers, stretch, T[7] * scales.thickest + T[36] * scales.dust_height * log1p(edge_on_depth(galaxy)), cells.heights, work)
+    cdef Stretch stretch = Stretch(
+        0.8 * scales.thinnest + 0.2 * scales.dust_height,
+        3.1 * scales.dust_height + 1.6 * scales.thickest,
+    )
+    cdef double top = 6.7 * scales.thickest + 0.12 * scales.dust_height * scales.opaque_heights
+    place(&rules.layers, stretch, top, cells.heights, work)
     cdef const Disc* disc
     cdef int i
     for i in range(galaxy.n_dust):

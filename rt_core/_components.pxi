@@ -1,4 +1,5 @@
-# The galaxy as C structures, and integrals of its components' densities.
+# The galaxy as C structures, and integrals of its components' densities. Lengths are counted in
+# rows of the image, which keeps single precision in range whatever the caller's unit.
 
 from libc.math cimport M_PI, exp, expm1, hypot, log, log1p, sqrt, tanh
 
@@ -20,11 +21,12 @@ cdef struct Galaxy:
 cdef double BULGE_REACH = 1.1  # its edge is softened, and ends this many radii out
 
 
-cdef Disc read_disc(disc, double amount):
-    return Disc(amount, disc.scale_length, disc.scale_height, disc.radius, disc.profile == "sech2")
+cdef Disc read_disc(disc, double amount, double row):
+    cdef double length = disc.scale_length, height = disc.scale_height, radius = disc.radius
+    return Disc(amount, length / row, height / row, radius / row, disc.profile == "sech2")
 
 
-cdef Galaxy read_galaxy(galaxy, Scratch scratch):
+cdef Galaxy read_galaxy(galaxy, double row, Scratch scratch):
     cdef Galaxy result = Galaxy(
         <Disc*>scratch.empty(len(galaxy.stars) * sizeof(Disc)),
         <Disc*>scratch.empty(len(galaxy.dust) * sizeof(Disc)),
@@ -34,17 +36,17 @@ cdef Galaxy read_galaxy(galaxy, Scratch scratch):
     cdef double luminosity = sum([source.luminosity for source in galaxy.stars])
     for source in galaxy.stars:
         if hasattr(source, "scale_length"):
-            result.stars[result.n_stars] = read_disc(source, source.luminosity / luminosity)
+            result.stars[result.n_stars] = read_disc(source, source.luminosity / luminosity, row)
             result.n_stars += 1
         else:
             result.bulges[result.n_bulges] = Bulge(
-                source.luminosity / luminosity, source.effective_radius, source.index,
-                source.b, source.p, source.flattening, source.radius,
+                source.luminosity / luminosity, source.effective_radius / row, source.index,
+                source.b, source.p, source.flattening, source.radius / row,
             )
             result.n_bulges += 1
     for disc in galaxy.dust:
         if disc.tau > 1e-12:
-            result.dust[result.n_dust] = read_disc(disc, disc.tau)
+            result.dust[result.n_dust] = read_disc(disc, disc.tau, row)
             result.n_dust += 1
     return result
 

@@ -56,14 +56,13 @@ cdef void light_disc(Emitter* emitter, const Disc* disc, int ring, float scale) 
 
 
 cdef int stellar_emitter(
-    Emitter* emitter, const Disc* disc, const Galaxy* galaxy, const Scales* scales,
-    const Rule* heights, Scratch scratch,
+    Emitter* emitter, const Disc* disc, const Scales* scales, const Rule* heights, Scratch scratch
 ) except -1 nogil:
     cdef double height = disc.scale_height
-    cdef double length = soft_min(disc.scale_length, T[10] * scales.dust_length)
-    emitter.radial = Stretch(T[11] * length, T[12] * soft_min(disc.scale_length, 30 * disc.radius))
-    emitter.vertical = Stretch(T[13] * scales.thinnest + T[38] * height, T[14] * height)
-    emitter.top = height * (T[15] + T[16] * log1p(edge_on_depth(galaxy)))
+    cdef double length = soft_min(disc.scale_length, 6.5 * scales.dust_length)
+    emitter.radial = Stretch(2.2 * length, 9 * soft_min(disc.scale_length, 30 * disc.radius))
+    emitter.vertical = Stretch(0.4 * scales.thinnest + 0.27 * height, 3.4 * height)
+    emitter.top = height * (10.3 + 0.6 * scales.opaque_heights)
     emitter.luminosity = disc.amount
     start_emitter(emitter, heights, 2, 0, disc.radius, 1, scratch)
     emitter.radii[0], emitter.radii[1] = 0, disc.radius
@@ -103,15 +102,13 @@ cdef int dust_emitter(
 ) except -1 nogil:
     """The emissivity albedo k S of one dust disc."""
     cdef double height = disc.scale_height
-    cdef double lit = scales.light_length + T[17] * scales.thickest
+    cdef double lit = scales.light_length + scales.thickest
     cdef double length = soft_min(disc.scale_length, lit)
-    emitter.radial = Stretch(
-        T[18] * length, T[19] * soft_min(T[25] * disc.scale_length, lit)
-    )
+    emitter.radial = Stretch(1.45 * length, 5.5 * soft_min(1.8 * disc.scale_length, lit))
     emitter.vertical = Stretch(
-        T[20] * soft_min(height, T[21] * scales.thinnest + T[26] * height), T[22] * height
+        0.85 * soft_min(height, 2.1 * scales.thinnest + 0.15 * height), 2.6 * height
     )
-    emitter.top = height * (T[23] + T[24] * log1p(edge_on_depth(galaxy)))
+    emitter.top = height * (6.4 + 0.85 * scales.opaque_heights)
     emitter.luminosity = 0
     start_emitter(
         emitter, heights, source.rings, source.modes, disc.radius, galaxy.n_stars + 1, scratch

@@ -1,13 +1,16 @@
 # Short float vectors, written as if they were scalars, and the scratch memory they live in.
 #
-# `lanes` is as wide as the CPU's registers; an `octet` always holds eight floats. Both are the
-# compiler's generic vectors, so they need no intrinsics. Cython is told that they are its widest
-# scalar, so that it never casts them. Mix them only with float (not double) scalars, and with
-# exact binary constants such as 0.5.
+# `lanes` is as wide as the CPU's registers; a `fan` holds one float for each of up to eight
+# directions. Both are the compiler's generic vectors, so they need no intrinsics. Cython is told
+# that they are its widest scalar, so that it never casts them. Mix them only with float (not
+# double) scalars, and with exact binary constants such as 0.5.
+#
+# Loops that step by WIDTH are written `for i from a <= i < b by WIDTH`, because `range` needs a
+# step that Cython itself knows.
 
 cimport cython
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.math cimport sqrtf
-from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 cdef extern from * nogil:
@@ -19,26 +22,27 @@ cdef extern from * nogil:
     #else
     #define WIDTH 4
     #endif
+    #define FAN (WIDTH < 8 ? WIDTH : 8)
     #define VECTOR(n) __attribute__((vector_size(4 * (n)), aligned(4), may_alias))
     typedef float lanes VECTOR(WIDTH);
     typedef int int_lanes VECTOR(WIDTH);
-    typedef float octet VECTOR(8);
+    typedef float fan VECTOR(FAN);
     typedef float quartet VECTOR(4);
     #define splat(x) ((float)(x) - (lanes){0})
-    #define splat8(x) ((float)(x) - (octet){0})
+    #define fan_of(x) ((float)(x) - (fan){0})
     #define bits_of(v) ((int_lanes)(v))
     #define from_bits(v) ((lanes)(v))
     #define truncated(v) __builtin_convertvector(v, int_lanes)
     #define as_floats(v) __builtin_convertvector(v, lanes)
     #define exceeds(a, b) ((a) > (b))
     """
-    enum: WIDTH
+    enum: WIDTH, FAN
     ctypedef long double lanes
     ctypedef int int_lanes
-    ctypedef long double octet
+    ctypedef long double fan
     ctypedef long double quartet
     lanes splat(float)
-    octet splat8(float)
+    fan fan_of(float)
     int_lanes bits_of(lanes)
     lanes from_bits(int_lanes)
     int_lanes truncated(lanes)
@@ -104,8 +108,10 @@ cdef inline float total(const float* values, int count) noexcept nogil:
     return result
 
 
-cdef inline float sum8(octet x) noexcept nogil:
-    cdef quartet half = (<quartet*>&x)[0] + (<quartet*>&x)[1]
+cdef inline float fan_sum(fan x) noexcept nogil:
+    cdef quartet half = (<quartet*>&x)[0]
+    if FAN > 4:
+        half += (<quartet*>&x)[FAN // 4 - 1]
     cdef float* part = <float*>&half
     return (part[0] + part[2]) + (part[1] + part[3])
 
@@ -118,7 +124,7 @@ cdef class Scratch:
 
     cdef float* empty(self, Py_ssize_t count) except NULL nogil:
         """Aligned floats, with room for one vector past the end."""
-        cdef void** block = <void**>malloc(4 * count + 192)
+        cdef void** block = <void**>PyMem_RawMalloc(4 * count + 192)
         if block == NULL:
             with gil:
                 raise MemoryError
@@ -134,4 +140,4 @@ cdef class Scratch:
         while self.newest != NULL:
             block = self.newest
             self.newest = <void**>block[0]
-            free(block)
+            PyMem_RawFree(block)

@@ -1,5 +1,8 @@
 # Where nodes and cell edges go. Their counts are fixed and their places move smoothly with the
 # galaxy's parameters, which keeps a likelihood smooth.
+#
+# The plain numbers that shape the meshes, here and in _cells, _source and _emitters, were fitted to
+# minimise the image error over 800 random galaxies. None affects what finer meshes converge to.
 
 from libc.math cimport asinh, sinh
 
@@ -17,8 +20,7 @@ cdef struct Rule:
 cdef struct Scales:
     # Smooth summaries of all the components' sizes.
     double thinnest, thickest, dust_height, light_length, dust_length
-
-cdef float[64] T
+    double opaque_heights  # up to how many scale heights the dust hides an edge-on disc
 
 
 cdef Rule read_rule(rule):
@@ -70,9 +72,10 @@ cdef inline double soft_min(double a, double b) noexcept nogil:
 
 
 cdef Scales measure(const Galaxy* galaxy) noexcept nogil:
-    cdef Scales s = Scales(1e30, 0, 0, 1e30, 1e30)
+    cdef Scales s = Scales(1e30, 0, 0, 1e30, 1e30, 0)
     cdef const Disc* disc
     cdef const Bulge* bulge
+    cdef double edge_on_depth = 0, length
     cdef int i
     for i in range(galaxy.n_stars + galaxy.n_dust):
         if i < galaxy.n_stars:
@@ -80,7 +83,9 @@ cdef Scales measure(const Galaxy* galaxy) noexcept nogil:
             s.light_length = soft_min(s.light_length, soft_min(disc.scale_length, disc.radius))
         else:
             disc = &galaxy.dust[i - galaxy.n_stars]
-            s.dust_length = soft_min(s.dust_length, soft_min(disc.scale_length, disc.radius))
+            length = soft_min(disc.scale_length, disc.radius)
+            edge_on_depth += disc.amount * length / (2 * disc.scale_height)
+            s.dust_length = soft_min(s.dust_length, length)
             s.dust_height = hypot(s.dust_height, disc.scale_height)
         s.thinnest = soft_min(s.thinnest, disc.scale_height)
         s.thickest = hypot(s.thickest, disc.scale_height)
@@ -89,15 +94,5 @@ cdef Scales measure(const Galaxy* galaxy) noexcept nogil:
         s.light_length = soft_min(s.light_length, 0.25 * bulge.effective_radius)
         s.thinnest = soft_min(s.thinnest, 0.25 * bulge.effective_radius * bulge.flattening)
         s.thickest = hypot(s.thickest, bulge.radius * bulge.flattening / 7)
+    s.opaque_heights = log1p(edge_on_depth)
     return s
-
-
-cdef double edge_on_depth(const Galaxy* galaxy) noexcept nogil:
-    """Roughly, from the centre to the rim. Its logarithm says how high the dust is opaque."""
-    cdef double depth = 0
-    cdef const Disc* disc
-    cdef int i
-    for i in range(galaxy.n_dust):
-        disc = &galaxy.dust[i]
-        depth += disc.amount / (2 * disc.scale_height) * soft_min(disc.scale_length, disc.radius)
-    return depth

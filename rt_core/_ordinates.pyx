@@ -20,13 +20,7 @@ include "_slices.pxi"
 include "_pixels.pxi"
 
 
-def tune(values):
-    for i, v in enumerate(values):
-        T[i] = v
-    return T[63]
-
-
-tune([3.21, 3.82, 15.54, 5.62, 1.78, 0.83, 2.81, 6.37, 1.5, 1, 6.63, 1.94, 7.49, 0.56, 2.82, 9.4, 0.63, 1.0, 1.57, 5.75, 0.59, 2.03, 2.09, 6.2, 0.89, 1.96, 0.14, 1.2, 2.03, 1.44, 1.37, 1.03, 0.19, 1.1, 0.68, 0.48, 0.16, 0.11, 0.23])
+FAN_SIZE = FAN
 
 
 cdef const float* floats(array) except NULL:
@@ -53,7 +47,7 @@ cdef Quadrature read_quadrature(rules, nodes):
     return Quadrature(
         read_slice_rules(rules),
         RowRules(
-            nodes.row_spacing, nodes.half_rows, nodes.sharp, read_rule(rules.heights.sublayers),
+            nodes.half_rows, nodes.sharp, read_rule(rules.heights.sublayers),
             floats(rules.heights.interpolation), &first_layer[0],
         ),
         read_rule(rules.heights.layers),
@@ -70,21 +64,23 @@ cdef class Tracer:
     cdef Phase phase
     cdef Quadrature stars, bulges, dust
     cdef Rule bulge_rings
+    cdef double row_spacing
 
     def __init__(self, angles, nodes):
         self.tables = angles, nodes
+        self.row_spacing = nodes.row_spacing
         self.cell_rules = CellRules(
             read_rule(nodes.inner_rings), read_rule(nodes.outer_rings), read_rule(nodes.layers)
         )
         self.directions = Directions(
-            len(angles.mu) // 8, len(angles.arc), angles.inward, <const octet*>floats(angles.mu),
-            <const octet*>floats(angles.sine), <const octet*>floats(angles.weight),
+            len(angles.mu) // FAN, len(angles.arc), angles.inward, <const fan*>floats(angles.mu),
+            <const fan*>floats(angles.sine), <const fan*>floats(angles.weight),
             floats(angles.arc), floats(angles.radial), floats(angles.turn_in),
             floats(angles.turn_out), floats(angles.turn_gain),
         )
         self.phase = Phase(
             GROUP * len(angles.matrices), angles.analysis.shape[1], floats(angles.analysis),
-            floats(angles.synthesis), <const octet*>floats(angles.matrices),
+            floats(angles.synthesis), <const fan*>floats(angles.matrices),
             len(angles.sample_cosines), floats(angles.sample_cosines),
             floats(angles.sample_modes), nodes.tolerance,
         )
@@ -99,7 +95,7 @@ cdef class Tracer:
         The observer is above the midplane, whichever side of 90 degrees the inclination is.
         """
         cdef Scratch scratch = Scratch()
-        cdef Galaxy model = read_galaxy(galaxy, scratch)
+        cdef Galaxy model = read_galaxy(galaxy, self.row_spacing, scratch)
         cdef double angle = inclination * M_PI / 180
         cdef View view = View(max(fabs(cos(angle)), 1e-7), max(fabs(sin(angle)), 1e-7))
         cdef int direct, count = (
@@ -113,7 +109,7 @@ cdef class Tracer:
         cdef float[:, ::1] fluxes = flux
         with nogil:
             count = self.image(&model, view, &positions[0], &fluxes[0, 0], &direct, scratch)
-        return x[:count], flux[:count], direct
+        return x[:count] * self.row_spacing, flux[:count], direct
 
     cdef int illuminate(
         self, Source* source, const Galaxy* galaxy, const Scales* scales, View view,
@@ -122,7 +118,7 @@ cdef class Tracer:
         """Find the scattering source towards the observer."""
         cdef Cells cells
         build_cells(&cells, galaxy, scales, &self.cell_rules, scratch)
-        cdef const octet* field = solve_field(
+        cdef const fan* field = solve_field(
             &cells, &self.directions, &self.phase, galaxy.albedo, scratch
         )
         cdef const float* means = scattered_towards(
@@ -147,9 +143,7 @@ cdef class Tracer:
         for i in range(sources + scatterers):
             if i < galaxy.n_stars:
                 rules = &self.stars
-                stellar_emitter(
-                    &emitter, &galaxy.stars[i], galaxy, &scales, &rules.heights, scratch
-                )
+                stellar_emitter(&emitter, &galaxy.stars[i], &scales, &rules.heights, scratch)
             elif i < sources:
                 rules = &self.bulges
                 bulge_emitter(

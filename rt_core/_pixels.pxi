@@ -10,7 +10,8 @@ cdef void spread_column(
     cdef float[WIDTH] counting
     cdef int_lanes corner
     cdef lanes index
-    cdef quartet weights
+    cdef float[4] weights
+    cdef quartet row
     cdef float* pixels
     cdef int j, lane, tap
     cdef int start = 0, end = count
@@ -34,11 +35,11 @@ cdef void spread_column(
         )
         for lane in range(min(<int>WIDTH, end - j)):
             for tap in range(4):
-                (<float*>&weights)[tap] = across[tap * WIDTH + lane]
-            weights *= flux[j + lane]
+                weights[tap] = across[tap * WIDTH + lane]
+            row = (<quartet*>weights)[0] * flux[j + lane]
             pixels = canvas + (<int*>&corner)[lane]
             for tap in range(4):
-                (<quartet*>(pixels + tap * width))[0] += weights * along[tap * WIDTH + lane]
+                (<quartet*>(pixels + tap * width))[0] += row * along[tap * WIDTH + lane]
 
 
 cdef inline void keep_within(

@@ -4,7 +4,6 @@
 # height and spread over its thickness, with a kernel that every slice shares.
 
 cdef struct RowRules:
-    double spacing
     int half  # the rows are -half ... half
     bint sharp  # undo the blur of the two splines
     Rule sublayers  # evenly spaced, a fixed number to a layer
@@ -38,8 +37,8 @@ cdef int build_lift(
     Scratch scratch,
 ) except -1 nogil:
     cdef int layers = emitter.layers, count = rules.sublayers.count, i, k, tap, node, row
-    cdef float scale = view.sine / rules.spacing
-    cdef int highest = <int>min(emitter.top * scale + 1, rules.half + row_reach + TAPS + 2)
+    cdef float sine = view.sine
+    cdef int highest = <int>min(emitter.top * sine + 1, rules.half + row_reach + TAPS + 2)
     lift.half = highest + 2 + TAPS
     lift.blocks = vectors(2 * lift.half + 1)
     cdef int stride = lift.blocks * WIDTH
@@ -50,7 +49,7 @@ cdef int build_lift(
     place(&rules.sublayers, emitter.vertical, emitter.top, shifts, weights)
     for i from 0 <= i < count by WIDTH:
         (<int_lanes*>(nodes + i))[0] = spline(
-            clamp(at(shifts, i)[0] * scale, 0, highest) + <float>lift.half, weights + i, count
+            clamp(at(shifts, i)[0] * sine, 0, highest) + <float>lift.half, weights + i, count
         )
     for i in range(count):
         for k in range(4):

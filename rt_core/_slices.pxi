@@ -46,7 +46,7 @@ cdef void lay_columns(
 ) noexcept nogil:
     """Nodes along the chord through `panel`, then through the flanks of the later ones."""
     cdef double inner = sqrt(max(emitter.rims[panel] ** 2 - x * x, 0)), outer
-    cdef double core = hypot(emitter.radial.core, T[31] * x)
+    cdef double core = hypot(emitter.radial.core, x)
     cdef Stretch stretch = Stretch(core, hypot(emitter.radial.outer, core))
     place(&rules.chord, stretch, inner, columns.y, columns.weight)
     columns.count = rules.chord.count
@@ -62,7 +62,7 @@ cdef void lay_columns(
 
 
 cdef void locate_columns(
-    Columns* columns, const Emitter* emitter, const float* per_step, float x, float rows_per_y,
+    Columns* columns, const Emitter* emitter, const float* per_step, float x, float tilt,
     int row_reach,
 ) noexcept nogil:
     """Find each column in the emitter's table and on the image."""
@@ -88,7 +88,7 @@ cdef void locate_columns(
                 cosine * 2.0 * at(cosines, (i - 1) * stride)[0] - at(cosines, (i - 2) * stride)[0]
             )
         (<int_lanes*>(columns.row + column))[0] = spline(
-            y * rows_per_y + <float>row_reach, columns.row_weights + column, stride
+            <float>row_reach - y * tilt, columns.row_weights + column, stride
         )
 
 
@@ -162,8 +162,8 @@ cdef int image_emitter(
 ) except -1 nogil:
     """Fill x[slice] and flux[slice, row], for one side of the image; return the slices' count."""
     cdef int heights = 2 * emitter.layers, n_rows = 2 * rows.half + 1
-    cdef float rows_per_y = -view.cosine / rows.spacing
-    cdef int row_reach = <int>(-rows_per_y * emitter.rims[emitter.panels - 1]) + 4
+    cdef float cosine = view.cosine
+    cdef int row_reach = <int>(cosine * emitter.rims[emitter.panels - 1]) + 4
     cdef Columns columns
     cdef Chord chord
     cdef Lift lift
@@ -183,7 +183,7 @@ cdef int image_emitter(
 
     for i in range(count):
         lay_columns(&columns, emitter, rules, panels[i], x[i])
-        locate_columns(&columns, emitter, per_step, x[i], rows_per_y, row_reach)
+        locate_columns(&columns, emitter, per_step, x[i], cosine, row_reach)
         memset(columns.depth, 0, 4 * columns.count * heights)
         for j in range(n_slabs):
             if x[i] < slabs[j].radius:
@@ -195,7 +195,7 @@ cdef int image_emitter(
         memset(spread, 0, 4 * (2 * row_reach + 8) * heights)
         memset(lifted, 0, 4 * (2 * centre + 8 + WIDTH))
         emitted += 2 * widths[i] * shine(emitter, &columns, spread)
-        reach = <int>(-rows_per_y * sqrt(emitter.rims[emitter.panels - 1] ** 2 - x[i] ** 2)) + 2
+        reach = <int>(cosine * sqrt(emitter.rims[emitter.panels - 1] ** 2 - x[i] ** 2)) + 2
         lift_rows(&lift, spread, heights, row_reach - reach, row_reach + reach + 1, lifted)
         for j in range(-overlap, overlap + 1):
             flux[<Py_ssize_t>i * n_rows + rows.half + j] = widths[i] * lifted[centre + j]

@@ -1,7 +1,7 @@
 # From the scattering source's means over cells to its values at points.
 #
 # The source changes by orders of magnitude, so it is split into an amplitude, which is
-# interpolated in the logarithm, and a pattern of cosine modes whose squares sum to 1.
+# interpolated in the logarithm, and a pattern of cosine modes whose sizes sum to 1.
 
 cdef struct Source:
     int rings, heights, modes
@@ -35,7 +35,7 @@ cdef void centre_cells(const Cells* cells, const Scales* scales, Source* source)
             width = cells.radii[ring + 1] - cells.radii[ring]
             middle = cells.radii[ring] + width / 2
             source.radii[row] = middle + width * width / 12 * (
-                T[27] / middle - T[28] / hypot(scales.dust_length, width / 3)
+                1.1 / middle - 2 / hypot(scales.dust_length, width / 3)
             )
             ring, row = ring + 1, row + 1
         source.radii[row] = cells.radii[ring]
@@ -43,7 +43,7 @@ cdef void centre_cells(const Cells* cells, const Scales* scales, Source* source)
     for layer in range(cells.layers):
         width = cells.heights[layer + 1] - cells.heights[layer]
         middle = cells.heights[layer] + width / 2
-        middle -= T[29] * width * width / 12 / hypot(scales.dust_height, width / 3)
+        middle -= 1.6 * width * width / 12 / hypot(scales.dust_height, width / 3)
         source.z[cells.layers + layer] = middle
         source.z[cells.layers - 1 - layer] = -middle
 
@@ -68,7 +68,7 @@ cdef void fill_panel(
                 low, high = max(i - 1, 0), min(i + 1, count - 1)
                 fall = (parts[high] - parts[low]) / (radii[high + 1] - radii[low + 1])
                 fall *= edges[i + 1] - edges[i]
-                row[i + 1] -= T[30] * fall * fall / (24 + fall * fall)
+                row[i + 1] -= 1.2 * fall * fall / (24 + fall * fall)
         fall = inward * (row[1] - row[2])
         row[0] = row[1] + fall / sqrtf(1 + fall * fall)
         fall = outward * (row[count] - row[count - 1])

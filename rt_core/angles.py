@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arrays import Floats, Singles
+from .dispatch import load_kernel
 
-OCTET = 8  # polar directions come in sets of this many
+FAN: int = load_kernel("rt_core._ordinates").FAN_SIZE  # polar directions come in sets of this many
 GROUP = 4  # and cosine modes in sets of this many
-P = dict(mu=1.08, phi=1.3, gain=2.0)
 
 
 @dataclass(frozen=True)
@@ -32,22 +32,17 @@ class Angles:
 
 
 def polar_rule(count: int) -> tuple[Floats, Floats]:
-    """Cosines in (0, 1), crowded towards the plane, along which a thin disc is brightest."""
+    """Cosines in (0, 1), by Gauss's rule in the angle from the plane."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
-    t = (nodes + 1) / 2
-    elevation = np.pi / 2 * t ** P["mu"]
-    mu = np.sin(elevation)
-    weights = weights * t ** (P["mu"] - 1) * np.cos(elevation)
-    if P.get("plain"):
-        mu = t ** P["mu"]
-        weights = np.polynomial.legendre.leggauss(count)[1] * t ** (P["mu"] - 1)
-    return mu, weights / weights.sum()
+    elevation = np.pi / 4 * (nodes + 1)
+    weights = weights * np.cos(elevation)
+    return np.sin(elevation), weights / weights.sum()
 
 
 def azimuth_edges(inward: int, outward: int) -> Floats:
     """From pi down to 0, crowded towards 0, which is how light leaves a compact source."""
     inner = np.linspace(np.pi, np.pi / 2, inward, endpoint=False)
-    return np.concatenate([inner, np.pi / 2 * np.linspace(1, 0, outward + 1) ** P["phi"]])
+    return np.concatenate([inner, np.pi / 2 * np.linspace(1, 0, outward + 1) ** 1.25])
 
 
 def cosine_transforms(edges: Floats, modes: int) -> tuple[Floats, Floats]:
@@ -58,7 +53,7 @@ def cosine_transforms(edges: Floats, modes: int) -> tuple[Floats, Floats]:
     orders = np.arange(8 * len(edges))
     integrals = edges[:, None] * np.sinc(np.outer(edges, orders) / np.pi)
     means = np.diff(integrals, axis=0) / np.diff(edges)[:, None]
-    expected = means / (1.0 + orders) ** P.get("smooth", 4)
+    expected = means / (1.0 + orders) ** 4
     return np.linalg.solve(expected @ means.T, expected)[:, :modes], means[:, :modes]
 
 
@@ -80,20 +75,18 @@ def phase_modes(mu: Floats, weight: Floats, g: float, modes: int) -> Floats:
     return np.stack([same + opposite, same - opposite], axis=-1) / 2
 
 
-def build_angles(octets: int, inward: int, outward: int, groups: int, g: float) -> Angles:
-    mu, weight = polar_rule(OCTET * octets)
+def build_angles(polar: int, inward: int, outward: int, groups: int, g: float) -> Angles:
+    mu, weight = polar_rule(polar)
     edges = azimuth_edges(inward, outward)
     width = -np.diff(edges)
     entry, leave = np.sin(edges[:-1]) / width, np.sin(edges[1:]) / width
-    gain = np.where(np.arange(len(width)) == 0, 1.0, P["gain"])
+    gain = np.where(np.arange(len(width)) == 0, 1.0, 2.0)
 
     orders = np.arange(GROUP * -(-len(width) // GROUP))
     analysis, synthesis = cosine_transforms(edges, len(orders))
 
     matrices = phase_modes(mu, weight, g, GROUP * groups)
-    matrices = matrices.reshape(groups, GROUP, octets, OCTET, len(mu), 2).transpose(
-        0, 2, 4, 1, 5, 3
-    )
+    matrices = matrices.reshape(groups, GROUP, -1, FAN, len(mu), 2).transpose(0, 2, 4, 1, 5, 3)
     samples = (np.arange(3 * len(width)) + 0.5) * np.pi / (3 * len(width))
     tables = {
         "mu": mu,

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import montecarlo
 from .arrays import Floats
-from .galaxy import Galaxy
+from .galaxy import Disc, Galaxy
 from .ordinates import Ordinates
 from .rays import Rays
 from .resolution import Resolution
@@ -53,14 +53,20 @@ def render(
         raise ValueError(f"the engine is 'ordinates' or 'montecarlo', not {engine!r}")
 
     radius = max(source.radius for source in galaxy.stars)
+    cosine = abs(math.cos(math.radians(inclination)))
     columns = 2 if radius < 100 * pixel else 1  # subpixels; a large galaxy is smooth without them
-    rows = 2 * columns
+    # Which pixel holds a thin disc's edge is a matter of a small part of a pixel.
+    heights = (
+        disc.scale_height for disc in (*galaxy.stars, *galaxy.dust) if isinstance(disc, Disc)
+    )
+    thinnest = max(min(heights, default=math.inf), radius * cosine / 10)
+    rows = 2 * min(max(round(3 * pixel / thinnest), 1), 48) + 1
     resolution = Resolution(
-        fwhm=2.2 * pixel / columns,
+        fwhm=1.6 * pixel / columns,
         radius=radius,
         margin=max([0, *(disc.radius - radius for disc in galaxy.dust)]),
-        cosine=abs(math.cos(math.radians(inclination))),
-        reach=(shape[0] / 2 + BORDER) * pixel,
+        cosine=cosine,
+        reach=(shape[0] / 2 + BORDER + 1) * pixel,
         row_spacing=pixel / rows,
         sharp=False,
         level=level,
@@ -72,16 +78,23 @@ def render(
 def _into_pixels(
     rays: Rays, shape: tuple[int, int], pixel: float, rows: int, columns: int
 ) -> Floats:
-    """Spread the rays over rows x columns subpixels, and add those up."""
+    """Add up the rays' rows, `rows` to a pixel, and spread them over `columns` subpixels in x."""
     height, width = shape[0] + 2 * BORDER, shape[1] + 2 * BORDER
-    canvas = rays.spread(
-        [[columns / pixel, 0], [0, rows / pixel]],
-        [(width * columns - 1) / 2, (height * rows - 1) / 2],
-        (height * rows, width * columns),
+    flux = rays.flux[:, :: 1 if rays.spacing > 0 else -1]
+    if height % 2 == 0:  # the pixels' edges run through the middle of a row
+        flux = (flux[:, 1:] + flux[:, :-1]) / 2
+    first = (flux.shape[1] - height * rows) // 2
+    flux = flux[:, first : first + height * rows].reshape(-1, height, rows) @ np.ones(rows, "f4")
+
+    # Three canvas rows hold the whole spline of one row of pixels, so y is not blurred again.
+    canvas = Rays(rays.x, flux, 3, 0).spread(
+        [[columns / pixel, 0], [0, 1]],
+        [(width * columns - 1) / 2, (3 * height - 1) / 2],
+        (3 * height, width * columns),
     )
-    image = canvas.reshape(height, rows, width, columns).sum(axis=(1, 3), dtype=float).clip(0)
-    # Each spline adds a variance of 1/3 subpixel^2, three times in y; a subpixel itself has 1/12.
-    image = _unblur(image, (1 - 1 / 12) / rows**2)
+    image = canvas.reshape(height, 3, -1).sum(axis=1).reshape(height, width, -1) @ np.ones(columns)
+    # Each spline adds a variance of 1/3 subpixel^2, where a subpixel itself would have 1/12.
+    image = _unblur(image.clip(0), (2 / 3 - 1 / 12 + (height % 2 == 0) / 4) / rows**2)
     image = _unblur(image.T, (1 / 3 - 1 / 12) / columns**2).T
     return image[BORDER:-BORDER, BORDER:-BORDER].copy()
 

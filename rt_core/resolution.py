@@ -51,7 +51,10 @@ def choose_nodes(resolution: Resolution) -> Nodes:
     fineness = STEP**resolution.level
     radius, margin = resolution.radius / resolution.fwhm, resolution.margin / resolution.fwhm
     flank = math.sqrt(margin * (margin + 2 * radius))
-    tilt = resolution.cosine * resolution.fwhm / min(resolution.fwhm, 4 * resolution.row_spacing)
+    tilt = resolution.cosine
+    if not resolution.sharp:  # no blur is to come in y, so there must be a column to every row
+        tilt *= resolution.fwhm / resolution.row_spacing
+    rows = min(resolution.radius, resolution.reach) / resolution.row_spacing / fineness
     detail = max(radius / 11, 1) ** 0.3
 
     def count(least: float, wanted: float = 0) -> int:
@@ -60,18 +63,18 @@ def choose_nodes(resolution: Resolution) -> Nodes:
     def emitter(extra: int) -> rules.EmitterRules:
         layers = rules.WIDEST * math.ceil(count(16 + extra) / rules.WIDEST - 0.25)
         return rules.EmitterRules(
-            inner_slices=rules.inner_slices(count(16, 1.9 * radius) + extra),
-            outer_slices=rules.gauss(count(5, margin)),
-            chord=rules.chord(count(32, 7 + 2.8 * radius * tilt) + 2 * extra),
+            inner_slices=rules.inner_slices(count(16, 3 + 1.85 * radius) + extra),
+            outer_slices=rules.outer_slices(count(5, 2.5 + 1.5 * margin)),
+            chord=rules.chord(count(32, 11 + 2.8 * radius * tilt) + 2 * extra),
             near_flank=rules.gauss(count(5, 0.6 * flank * tilt)),
             far_flank=rules.gauss(count(3, 0.4 * flank * tilt)),
-            heights=rules.Heights(layers, parts=count(4, radius / 4)),
+            heights=rules.Heights(layers, parts=count(4, rows / 10)),
             entries=count(64),
         )
 
     discs = emitter(0)
     return Nodes(
-        inner_rings=rules.edges(count(16), crowding=0.55),
+        inner_rings=rules.edges(count(max(15, min(2 * radius, 20))), crowding=0.55),
         outer_rings=rules.edges(count(5)),
         layers=rules.edges(count(18)),
         bulge_rings=rules.edges(count(64)),
@@ -90,5 +93,9 @@ def choose_angles(level: int, g: float) -> Angles:
     """A sharper phase function needs more directions."""
     level += (abs(g) > 0.72) * 2 + (abs(g) > 0.82) * 2
     return build_angles(
-        octets=1 + level // 2, inward=3 + level, outward=5 + 2 * level, groups=1 + level // 2, g=g
+        polar=8 * (1 + level // 2),
+        inward=3 + level,
+        outward=5 + 2 * level,
+        groups=1 + level // 2,
+        g=g,
     )

@@ -1,13 +1,13 @@
 """Quadrature rules on unit intervals, which the kernel stretches to fit each galaxy."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from .arrays import Floats
 
 WIDEST = 16  # floats in the widest vector
-P = dict(near=3.26, far=4.19, x=1.32)
 
 
 class Rule:
@@ -22,10 +22,6 @@ class Rule:
 
 def _midpoints(count: int) -> Floats:
     return (np.arange(count) + 0.5) / count
-
-
-def even(count: int) -> Rule:
-    return Rule(_midpoints(count), 1 / count)
 
 
 def edges(cells: int, crowding: float = 0.0) -> Rule:
@@ -50,16 +46,21 @@ def _tapered(count: int, low: float, high: float, power: int) -> tuple[Floats, F
 
 def inner_slices(count: int) -> Rule:
     """For an even function that ends like a square root, as the chords of a circle do."""
-    nodes, weights = _tapered(count, 0, P["x"] * 2, 1)
+    nodes, weights = _tapered(count, 0, 3.4, 1)
     return Rule(nodes, weights)
+
+
+def outer_slices(count: int) -> Rule:
+    return Rule(*_tapered(count, 3, 1.1, 1))
 
 
 def chord(count: int) -> Rule:
     """On [-1, 1], crowded at the near end, where only a skin of an opaque disc shines."""
-    nodes, weights = _tapered(count, P["far"], P["near"], 2)
+    nodes, weights = _tapered(count, 5, 4, 3)
     return Rule(2 * nodes - 1, 2 * weights)
 
 
+@lru_cache(maxsize=256)
 def gauss(count: int) -> Rule:
     nodes, weights = np.polynomial.legendre.leggauss(count)
     return Rule((nodes + 1) / 2, weights / 2)
@@ -69,13 +70,15 @@ class Heights:
     """An emitter's layers, and how each one's light is shared among `parts` sublayers."""
 
     def __init__(self, layers: int, parts: int) -> None:
-        self.layers = even(layers)
-        self.sublayers = even(layers * parts)
         place = _midpoints(layers * parts) * layers - 0.5
-        first = np.clip(np.floor(place) - 1, 0, layers - 4)
+        first = np.clip(np.floor(place) - 1, 0, layers - 4).astype(np.intc)
         cubic = np.vander(place - first, 4) @ np.linalg.inv(np.vander(np.arange(4), 4))
-        self.first_layer = first.astype(np.intc)
-        self.interpolation = (cubic / parts).astype(np.float32)
+        around = first[:, None] + np.arange(4)
+        weights = np.bincount(around.ravel(), cubic.ravel())
+        self.layers = Rule(_midpoints(layers), weights / (layers * parts))
+        self.sublayers = Rule(_midpoints(layers * parts))
+        self.first_layer = first
+        self.interpolation = (cubic / weights[around]).astype(np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)

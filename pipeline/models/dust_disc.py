@@ -136,10 +136,10 @@ class DustModel:
         """From the values of all parameters, fixed and tied ones too."""
         return self._components.galaxy(values, self.observation.albedo, self.observation.g)
 
-    def expected(self, values: Mapping[str, float]) -> Floats:
+    def expected(self, values: Mapping[str, float], seed: int = 0) -> Floats:
         """The noise-free data on the cut-out, from the free parameters' values."""
         full = self.parameters.expand(in_order(self.parameters.names, values))
-        light = self._light(self._rays(full, seed=0), full, self.optics.camera)
+        light = self._light(self._rays(full, seed), full, self.optics.camera)
         return np.asarray(np.maximum(light, self._noise.floor) + self._sky(full))
 
     def components(self, values: Mapping[str, float]) -> dict[str, Floats]:
