@@ -23,7 +23,7 @@ from dustlane.models.rotation_survey import survey
 GALAXY = mocks.Galaxy()
 POINT = {"pa": 62.0, "incl": 50.0, "x_c": 0.3, "y_c": -0.1, "r_turn": 2.0, "roughness": 20.0}
 NOISE = {"sigma_los": 6.0, "l_los": 3.0, "fine_share": 0.2}
-NOISE |= {"error_scale": 1.2, "white_share": 0.3, "l_noise": 1.5}
+NOISE |= {"white_scale": 0.65, "blur_scale": 1.0, "l_noise": 1.5}
 ORIGINAL = {"curve": "polynomial", "residuals": "independent"}
 
 
@@ -45,7 +45,7 @@ def evaluate(model, values, count=1):
     return model.evaluate(np.tile(point, (count, 1)), np.arange(count, dtype=np.uint64), False)
 
 
-def covariances(x, y, dv, sigma_los, l_los, fine_share, error_scale, white_share, l_noise):
+def covariances(x, y, dv, sigma_los, l_los, fine_share, white_scale, blur_scale, l_noise):
     """Of the real motions and of the noise, as the manual writes them."""
     d = cdist(np.c_[x, y], np.c_[x, y])
 
@@ -53,8 +53,8 @@ def covariances(x, y, dv, sigma_los, l_los, fine_share, error_scale, white_share
         return (1 + u**2 / (2 * a)) ** -a
 
     motions = (1 - fine_share) * quadratic(d / l_los, 1) + fine_share * quadratic(4 * d / l_los, 1)
-    noise = (1 - white_share) * quadratic(d / l_noise, 8) + white_share * np.eye(len(x))
-    return sigma_los**2 * motions, error_scale**2 * np.outer(dv, dv) * noise
+    noise = blur_scale**2 * quadratic(d / l_noise, 8) + white_scale**2 * np.eye(len(x))
+    return sigma_los**2 * motions, np.outer(dv, dv) * noise
 
 
 def polynomial_design(model, order, scale):

@@ -28,6 +28,6 @@ truth:
   sigma_los: 4
   l_los: 3
   fine_share: 0.2
-  error_scale: 1
-  white_share: 0.3
+  white_scale: 0.6
+  blur_scale: 0.8
   l_noise: 1.2

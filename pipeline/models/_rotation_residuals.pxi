@@ -2,9 +2,9 @@
 # quadratic Q_a(u) = (1 + u^2 / 2a)^-a, two velocities a distance d apart have the covariance
 #
 #   sigma_los^2 [(1 - fine_share) Q_1(d / l_los) + fine_share Q_1(4 d / l_los)]
-#     + error_scale^2 dv dv' (1 - white_share) Q_8(d / l_noise)
+#     + blur_scale^2 dv dv' Q_8(d / l_noise)
 #
-# and each has a further variance of its own, error_scale^2 dv^2 white_share. Q_1 mixes many
+# and each has a further variance of its own, white_scale^2 dv^2. Q_1 mixes many
 # scales, as arms and warps do, and its second term lets the field be rough. Q_8 is close to the
 # Gaussian that seeing or a beam imprints on noise. All three take one division between them.
 #
@@ -20,7 +20,7 @@ cdef struct Point:
     double x, y, v, dv
 
 cdef struct Noise:
-    double sigma_los, l_los, fine_share, error_scale, white_share, l_noise
+    double sigma_los, l_los, fine_share, white_scale, blur_scale, l_noise
 
 cdef struct Covariance:
     double coarse, fine, motion_rate  # variances, and 1 / (2 a l^2)
@@ -31,10 +31,10 @@ cdef struct Lanes:
 
 
 cdef Covariance prepare(const Noise* n) noexcept nogil:
-    cdef double motion = n.sigma_los**2, error = n.error_scale**2
+    cdef double motion = n.sigma_los**2
     return Covariance(
         motion * (1 - n.fine_share), motion * n.fine_share, 1 / (2 * n.l_los**2),
-        error * (1 - n.white_share), error * n.white_share, 1 / (16 * n.l_noise**2),
+        n.blur_scale**2, n.white_scale**2, 1 / (16 * n.l_noise**2),
     )
 
 

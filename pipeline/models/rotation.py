@@ -114,7 +114,8 @@ class RotationModel:
                 f"parameters.incl = {fixed['incl']:g}: a thin disc that is exactly face-on or "
                 "edge-on has no velocity field; give a value between 0 and 90"
             )
-        if fixed.get("sigma_los") == 0 and (not self.dv.any() or fixed.get("error_scale") == 0):
+        silent = not self.dv.any() or fixed.get("white_scale") == fixed.get("blur_scale") == 0
+        if fixed.get("sigma_los") == 0 and silent:
             raise InputError(
                 "parameters.sigma_los = 0 leaves no scatter at all, as the velocities have no "
                 "errors; remove it"

@@ -21,8 +21,8 @@ NOISE = {
     "sigma_los": 0.0,
     "l_los": 1e-6,
     "fine_share": 0.0,
-    "error_scale": 1.0,
-    "white_share": 1.0,
+    "white_scale": 1.0,
+    "blur_scale": 0.0,
     "l_noise": 1.0,
 }
 CURVES = {"polynomial": "c_{}_{}", "spline": "s_{}_{}", "arctan": "v_{}_max"}

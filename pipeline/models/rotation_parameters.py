@@ -77,6 +77,7 @@ def _residuals(config: RotationConfig, guess: Mapping[str, float]) -> list[Slot]
     if not config.rotation.correlated:
         return [sigma]
     spacing, reach = guess["spacing"], max(guess["reach"], 4 * guess["spacing"])
+    scale = Prior("normal", 0.0, sd=2.0)
     motion = Prior("log", spacing / 4, reach / 2)
     blur = Prior("log", spacing / 2, min(8 * spacing, reach / 3))
     slots = [
@@ -84,8 +85,8 @@ def _residuals(config: RotationConfig, guess: Mapping[str, float]) -> list[Slot]
         Slot("l_los", motion, "arcsec", r"\ell_\mathrm{los}", low=1e-6),
         # Past a half, the fine term would stand in for a shorter `l_los`.
         Slot("fine_share", Prior("uniform", 0.0, 0.5), "", r"f_\mathrm{fine}", 0.0, 1.0),
-        Slot("error_scale", Prior("log", 0.2, 10.0), "", r"k_\mathrm{err}", low=0.0),
-        Slot("white_share", Prior("uniform", 0.0, 1.0), "", r"f_\mathrm{white}", 0.0, 1.0),
+        Slot("white_scale", scale, "", r"k_\mathrm{white}", low=0.0),
+        Slot("blur_scale", scale, "", r"k_\mathrm{blur}", low=0.0),
         Slot("l_noise", blur, "arcsec", r"\ell_\mathrm{noise}", low=1e-6),
     ]
     return [replace(slot, nuisance=True) for slot in slots]

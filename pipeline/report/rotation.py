@@ -151,26 +151,31 @@ def _data_warnings(wild: int, fit: Fit) -> Iterator[str]:
         yield "The velocities came without errors, so their scatter was taken from the field."
 
 
-def _plates(fit: Fit) -> list[Plate]:
+def _true_curves(fit: Fit) -> dict[str, Floats]:
+    """A mock's curves, if its truth holds this model's rotation curve."""
     model, truth = fit.model, fit.posterior.config.truth
-    needed = {*model.flow.coefficients, "incl", "r_turn"} & set(model.parameters.names)
-    true_curves = {}
-    if truth and needed <= truth.keys():
-        true_curves = model.flow.curves(fit.median | truth, fit.radii)
+    needed = {*model.flow.profiles["v_rot"], "incl", "r_turn"} & set(model.parameters.names)
+    if not truth or not needed <= truth.keys():
+        return {}
+    values = model.expand(dict.fromkeys(model.parameters.names, 0.0) | truth)
+    return model.flow.curves(values, fit.radii)
+
+
+def _plates(fit: Fit) -> list[Plate]:
     return [
         Plate(
             "curves",
             "Velocity curves",
             "Medians with 68% and 95% bands, at the radii that have data. Expansion and the bar's "
             "radial speed have the right sign if the side at pa + 90\N{DEGREE SIGN} is farther.",
-            lambda: draw_curves(fit, true_curves),
+            lambda: draw_curves(fit, _true_curves(fit)),
         ),
         Plate(
             "maps",
             "Data, model and residuals",
             "The model is the posterior mean, with its receding major axis (solid), a circle "
             "in its plane (dotted) and any bar (dashed). Crosses mark wild velocities, set aside.",
-            lambda: draw_maps(fit.data, model.used, fit.disc, fit.median),
+            lambda: draw_maps(fit.data, fit.model.used, fit.disc, fit.median),
         ),
         Plate(
             "residuals",

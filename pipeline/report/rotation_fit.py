@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from ..arrays import Floats
 from ..models.rotation import RotationModel
-from ..models.rotation_kernel import GEOMETRY
+from ..models.rotation_kernel import GEOMETRY, NOISE
 from ..models.rotation_survey import disc_radii
 from .posterior import Posterior
 
@@ -80,8 +80,9 @@ class Fit:
 
     @cached_property
     def standardised(self) -> Floats:
-        noise = self.median.get("error_scale", 1.0) * self.model.dv
-        return self.residuals / np.hypot(noise, self.median["sigma_los"])
+        best = NOISE | self.best
+        noise = np.hypot(best["white_scale"], best["blur_scale"]) * self.model.dv
+        return self.residuals / np.hypot(noise, best["sigma_los"])
 
     @cached_property
     def whitened(self) -> Floats:
