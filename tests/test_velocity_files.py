@@ -41,13 +41,13 @@ def sky_map(matrix=NORTH_UP):
 def test_tables_keep_their_units_and_lose_their_blank_rows(tmp_path, suffix):
     x, y, dv = mocks.footprint(60)
     x, v = x + 0.1, GALAXY.velocities(x + 0.1, y)
-    v[3], v[4], dv[5] = np.nan, -9999, 0
+    v[3], v[4], dv[5], v[6:26] = np.nan, -9999, 0, 0
     table = Table([x, y, v, dv], names=["X", "Y", "VEL", "VEL_ERR"])
     if suffix != "csv":
         table["X"], table["X"].unit = x / 60, "arcmin"
     table[::-1].write(tmp_path / f"v.{suffix}")
     _, field = read(tmp_path, table=f"v.{suffix}")
-    assert (len(field["v"]), field["dropped"]) == (len(x) - 3, 1)
+    assert (len(field["v"]), field["dropped"]) == (len(x) - 23, 1)
     assert_is_the_galaxy(field)
 
 

@@ -14,7 +14,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from ..arrays import Arrays, Floats
+from ..arrays import Arrays, Bools, Floats
 from ..errors import InputError
 from ..schema.rotation import RotationConfig
 from .tables import read_table
@@ -65,7 +65,7 @@ def _read_table(path: Path) -> Arrays:
 def _clean(source: Path, raw: Arrays) -> Arrays:
     """`raw` has a value for each row or pixel, and may say which `bin` each belongs to."""
     points = np.column_stack([raw[name].ravel() for name in UNITS])
-    measured = (np.abs(points[:, 2]) < FASTEST) & ~np.isin(points[:, 2], SENTINELS)
+    measured = _is_measured(raw["v"].ravel())
     usable = measured & np.isfinite(points[:, :2]).all(axis=1)
     has_error = np.isfinite(points[:, 3]) & (points[:, 3] > 0)
     if has_error[usable].any():
@@ -85,6 +85,15 @@ def _clean(source: Path, raw: Arrays) -> Arrays:
         field["owner"] = np.full(raw["v"].shape, -1, np.int32)
         field["owner"].flat[usable] = owner
     return field
+
+
+def _is_measured(v: Floats) -> Bools:
+    """Zero, too, is a filler where it is far commoner than any other value."""
+    measured: Bools = (np.abs(v) < FASTEST) & ~np.isin(v, SENTINELS)
+    repeats = np.unique(v[measured & (v != 0)], return_counts=True)[1]
+    if np.sum(v == 0) > 3 * repeats.max(initial=1):
+        measured &= v != 0
+    return measured
 
 
 def _find_bins(points: Floats) -> Labels:

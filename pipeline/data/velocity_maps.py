@@ -133,14 +133,10 @@ def _speed(unit: object) -> float | None:
 
 
 def _blank(v: Floats) -> Bools:
-    """Pixels that hold a filler: a value that lines the map's edge, or an exact 0 among floats."""
+    """Pixels that hold a filler, which is a value that lines the map's edge."""
     edge = np.concatenate([v[0], v[-1], v[:, 0], v[:, -1]])
     values, counts = np.unique(edge[np.isfinite(edge)], return_counts=True)
-    fillers = values[counts > len(edge) / 4].tolist()
-    known = v[np.isfinite(v)]
-    if np.any(known != known.round()):
-        fillers.append(0.0)
-    return np.isin(v, fillers)
+    return np.isin(v, values[counts > len(edge) / 4])
 
 
 def _read_errors(path: Path, velocities: Plane, grid: Grid, to_km_s: float) -> Floats:

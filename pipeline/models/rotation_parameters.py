@@ -62,7 +62,7 @@ def _orientation(config: RotationConfig, guess: Mapping[str, float]) -> list[Slo
 
 
 def _centre(guess: Mapping[str, float], centred: bool) -> list[Slot]:
-    width = max(0.5, guess["spacing"] / 4)
+    width = max(min(0.5, guess["reach"] / 5), guess["spacing"] / 4)
     plausible = math.hypot(guess["x_c"], guess["y_c"]) < max(4 * width, guess["reach"] / 5)
     if centred and plausible:
         priors = dict.fromkeys("xy", _normal(0.0, width))
