@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := $(wildcard rt_core/*.pyx rt_core/*.px[di] pipeline/models/*.pyx)
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+KERNELS := $(wildcard rt_core/*.pyx rt_core/kernels/*/*.pxi pipeline/models/*.pyx pipeline/models/*.pxi)
 
 .PHONY: install demo test lint bench
 
@@ -15,7 +16,7 @@ demo: install
 	$(BIN)/dustlane demo
 
 test: install
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,19 +5,19 @@ import numpy as np
 from libc.math cimport cos, fabs, sin
 from libc.string cimport memcpy
 
-include "_lanes.pxi"
-include "_components.pxi"
-include "_mesh.pxi"
-include "_spline.pxi"
-include "_cells.pxi"
-include "_sweep.pxi"
-include "_scattering.pxi"
-include "_source.pxi"
-include "_emitters.pxi"
-include "_depth.pxi"
-include "_rows.pxi"
-include "_slices.pxi"
-include "_pixels.pxi"
+include "kernels/ordinates/lanes.pxi"
+include "kernels/ordinates/components.pxi"
+include "kernels/ordinates/mesh.pxi"
+include "kernels/ordinates/spline.pxi"
+include "kernels/ordinates/cells.pxi"
+include "kernels/ordinates/sweep.pxi"
+include "kernels/ordinates/scattering.pxi"
+include "kernels/ordinates/source.pxi"
+include "kernels/ordinates/emitters.pxi"
+include "kernels/ordinates/depth.pxi"
+include "kernels/ordinates/rows.pxi"
+include "kernels/ordinates/slices.pxi"
+include "kernels/ordinates/pixels.pxi"
 
 
 FAN_SIZE = FAN

@@ -7,9 +7,9 @@ to fill the lanes again.
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-include "_photons_maths.pxi"
-include "_photons_random.pxi"
-include "_photons_dust.pxi"
+include "kernels/photons/maths.pxi"
+include "kernels/photons/random.pxi"
+include "kernels/photons/dust.pxi"
 
 BLOCK = LANES
 STREAM_WORDS = 4 * LANES

@@ -13,7 +13,7 @@ GROUP = 4  # and cosine modes in sets of this many
 
 @dataclass(frozen=True)
 class Angles:
-    """The tables that `Directions` in _sweep.pxi and `Phase` in _scattering.pxi describe."""
+    """The tables that `Directions` in sweep.pxi and `Phase` in scattering.pxi describe."""
 
     mu: Singles
     sine: Singles
@@ -54,7 +54,8 @@ def cosine_transforms(edges: Floats, modes: int) -> tuple[Floats, Floats]:
     integrals = edges[:, None] * np.sinc(np.outer(edges, orders) / np.pi)
     means = np.diff(integrals, axis=0) / np.diff(edges)[:, None]
     expected = means / (1.0 + orders) ** 4
-    return np.linalg.solve(expected @ means.T, expected)[:, :modes], means[:, :modes]
+    analysis = np.linalg.solve(expected @ means.T, expected)
+    return analysis[:, :modes].astype(float), means[:, :modes]
 
 
 def phase_modes(mu: Floats, weight: Floats, g: float, modes: int) -> Floats:
@@ -72,7 +73,7 @@ def phase_modes(mu: Floats, weight: Floats, g: float, modes: int) -> Floats:
     peak = same if g >= 0 else opposite
     signs = np.sign(g or 1) ** np.arange(modes)
     peak += np.multiply.outer(signs, np.diag(1 - (same[0] + opposite[0]).sum(axis=1)))
-    return np.stack([same + opposite, same - opposite], axis=-1) / 2
+    return np.stack([(same + opposite) / 2, (same - opposite) / 2], axis=-1)
 
 
 def build_angles(polar: int, inward: int, outward: int, groups: int, g: float) -> Angles:

@@ -1,10 +1,12 @@
 """The fast engine: deterministic radiative transfer, with scattering to all orders.
 
-1. The radiation field is solved on (R, z) cells by discrete ordinates (_cells, _sweep,
-   _scattering), and reduced to the source that is scattered towards the observer (_source).
+1. The radiation field is solved on (R, z) cells by discrete ordinates (cells, sweep,
+   scattering), and reduced to the source that is scattered towards the observer (source).
 2. Each stellar component, and each dust disc as a scatterer, is summed over its own quadrature
-   nodes (_emitters, _slices), dimmed by the optical depth to the observer (_depth).
-3. The nodes' light is gathered into evenly spaced rows (_rows), ready for any pixels (_pixels).
+   nodes (emitters, slices), dimmed by the optical depth to the observer (depth).
+3. The nodes' light is gathered into evenly spaced rows (rows), ready for any pixels (pixels).
+
+The names in brackets are files in kernels/ordinates.
 """
 
 from .dispatch import load_kernel

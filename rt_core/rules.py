@@ -37,7 +37,7 @@ def _tapered(count: int, low: float, high: float, power: int) -> tuple[Floats, F
     spacing = np.ones_like(s)
     if low:
         spacing *= np.tanh(s / low)
-    spacing *= np.tanh(((count - s) / high)) ** power
+    spacing *= np.tanh((count - s) / high) ** power
     place = np.concatenate([[0], np.cumsum(spacing)]) / spacing.sum()
     middle = np.arange(count) * fine + fine // 2
     weights = spacing[middle] + spacing[middle - 1]
@@ -83,7 +83,7 @@ class Heights:
 
 @dataclass(frozen=True, kw_only=True)
 class EmitterRules:
-    """What `SliceRules` in _slices.pxi and `RowRules` in _rows.pxi describe."""
+    """What `SliceRules` in slices.pxi and `RowRules` in rows.pxi describe."""
 
     inner_slices: Rule
     outer_slices: Rule

@@ -7,6 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import k1
+
 from benchmarks.references import (
     image_error,
     random_galaxies,
@@ -14,10 +18,6 @@ from benchmarks.references import (
     render_reference,
     skirt_cases,
 )
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy.special import k1
-
 from rt_core import DustDisc, Galaxy, SersicBulge, StellarDisc, render
 from rt_core._cpu import instruction_sets
 

@@ -1,6 +1,7 @@
 """The numerical set-up that turns a galaxy into an image: engine, resolution and camera."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,7 +27,7 @@ TOP = 16  # scale heights, above which no light matters
 
 @dataclass(frozen=True, kw_only=True)
 class Extent:
-    """How large the galaxy can be, in kpc: what the priors allow and the image does not rule out."""
+    """How large the galaxy can be, in kpc, going by the priors and the image."""
 
     radius: float
     margin: float  # of dust beyond the stars
@@ -37,10 +38,10 @@ class Extent:
     def of(
         cls, parameters: ParameterSet, components: Components, found: Measurement, scale: float
     ) -> "Extent":
-        def largest(name: str, suffixes: dict[str, object]) -> float:
+        def largest(name: str, suffixes: Iterable[str]) -> float:
             return max(span(parameters, name + suffix)[1] for suffix in suffixes)
 
-        stars, dust = dict(components.stars), dict(components.dust)
+        stars, dust = components.stars, components.dust
         radius, rim = largest("R_s", stars), largest("R_d", dust)
         least = span(parameters, "R_s")[0]
         height = TOP * max(largest("z_s", stars), largest("z_d", dust))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 
 from ..data.measure import Measurement, measure
 from ..data.observation import Observation
@@ -40,8 +41,8 @@ def slots(
     )
 
     def length(name: str, low: float, high: float, label: str) -> Slot:
-        kind = "uniform" if name.startswith("R") else "log"
-        prior = Prior(kind, _rounded(low * radius), _rounded(high * radius))  # type: ignore[arg-type]
+        limits = _rounded(low * radius), _rounded(high * radius)
+        prior = Prior("uniform" if name.startswith("R") else "log", *limits)
         return Slot(name, prior, "kpc", label, SHORTEST, LONGEST)
 
     dust = [
@@ -152,8 +153,7 @@ def orderings(parameters: ParameterSet, components: Components) -> list[tuple[st
         tied = parameters.tied.get(first, first) == parameters.tied.get(second, second)
         return tied or parameters.settings[first] == parameters.settings[second]
 
-    discs = list(components.dust.items())
-    for (one, profile), (other, other_profile) in zip(discs, discs[1:], strict=False):
+    for (one, profile), (other, other_profile) in pairwise(components.dust.items()):
         if profile == other_profile and all(alike(name + one, name + other) for name in DUST):
             pairs.append(("z_d" + one, "z_d" + other))
     return pairs

@@ -13,7 +13,7 @@ cdef void spread_column(
     cdef float[4] weights
     cdef quartet row
     cdef float* pixels
-    cdef int j, lane, tap
+    cdef int j, turn, lane, tap
     cdef int start = 0, end = count
     while start < end and flux[start] == 0:
         start += 1
@@ -33,7 +33,10 @@ cdef void spread_column(
             spline(clamp(index * du + u, 1, width - 2.001), across, WIDTH)
             + spline(clamp(index * dv + v, 1, height - 2.001), along, WIDTH) * width
         )
-        for lane in range(min(<int>WIDTH, end - j)):
+        for turn in range(WIDTH):
+            lane = turn * 7 % WIDTH  # neighbours share pixels, and would wait for each other
+            if j + lane >= end:
+                continue
             for tap in range(4):
                 weights[tap] = across[tap * WIDTH + lane]
             row = (<quartet*>weights)[0] * flux[j + lane]

@@ -1,7 +1,7 @@
 # Where nodes and cell edges go. Their counts are fixed and their places move smoothly with the
 # galaxy's parameters, which keeps a likelihood smooth.
 #
-# The plain numbers that shape the meshes, here and in _cells, _source and _emitters, were fitted to
+# The plain numbers that shape the meshes, here and in cells, source and emitters, were fitted to
 # minimise the image error over 800 random galaxies. None affects what finer meshes converge to.
 
 from libc.math cimport asinh, sinh
