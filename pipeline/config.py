@@ -18,6 +18,7 @@ from .schema.common import Config
 
 SCHEMAS = {"dust_disc": "dust:DustConfig", "rotation": "rotation:RotationConfig"}
 MAX_BYTES = 2**20
+NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 class _Loader(yaml.SafeLoader):
@@ -43,10 +44,13 @@ class _Loader(yaml.SafeLoader):
 class _Dumper(yaml.SafeDumper):
     """Quotes whatever text either stock PyYAML or `_Loader` would take for something else."""
 
-    def choose_scalar_style(self) -> str:
-        return '"' if "\N{NO-BREAK SPACE}" in self.event.value else super().choose_scalar_style()
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar(
+            "tag:yaml.org,2002:str", text, '"' if NO_BREAK in text else None
+        )
 
 
+_Dumper.add_representer(str, _Dumper.represent_text)
 for _tag, _pattern in {
     "null": r"~|null|Null|NULL|",
     "merge": r"<<",
@@ -60,9 +64,10 @@ for _tag, _pattern in {
 def to_yaml(value: Any, inline: bool = False) -> str:
     """YAML that `load_config` reads back unchanged; `inline` makes it fit behind a key."""
     options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 10**6}
-    if inline:
-        return str(yaml.dump([value], None, _Dumper, default_flow_style=True, **options))[1:-2]
-    return str(yaml.dump(value, None, _Dumper, **options))
+    text = yaml.dump(
+        [value] if inline else value, None, _Dumper, default_flow_style=inline, **options
+    )
+    return str(text[1:-2] if inline else text).replace(NO_BREAK, r"\_")
 
 
 def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
@@ -110,7 +115,7 @@ def _with(section: Any, keys: Sequence[str], value: Any) -> Any:
 
 def _parse_yaml(text: str, source: str) -> Any:
     """Tabs and no-break spaces count as spaces, unless tabs and spaces both indent."""
-    text = re.sub(r"(?<=\S)[ \t]*\t", " ", text.replace("\N{NO-BREAK SPACE}", " "))
+    text = re.sub(r"(?<=\S)[ \t]*\t", " ", text.replace(NO_BREAK, " "))
     if not re.search(r"^ +\S", text, re.MULTILINE):
         text = text.expandtabs(2)
     try:

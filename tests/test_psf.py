@@ -57,8 +57,15 @@ def test_a_file_is_centred_normalised_and_put_on_the_image_scale(
 
 
 def test_a_centred_file_is_used_as_it_is(tmp_path):
-    star = gaussian(15, (7, 7), 1.2) + np.random.default_rng(0).normal(0, 1e-4, (15, 15))
+    star = gaussian(15, (7, 7), 1.2) + np.random.default_rng(0).uniform(0, 1e-4, (15, 15))
     assert np.allclose(psf(psf=save(tmp_path / "psf.fits", star)), star / star.sum())
+
+
+def test_an_oversubtracted_sky_leaves_no_negative_wing(tmp_path):
+    star = gaussian(25, (12, 12), 1.2)
+    kernel = psf(psf=save(tmp_path / "psf.fits", star - 3e-4))
+    assert kernel.min() > -3e-4
+    assert abs(kernel - star).max() < 0.02 * star.max()
 
 
 def test_an_unknown_scale_or_an_empty_file_is_refused(tmp_path):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
+from astropy.io import fits
 from skies import SCALE, configure, save, sky_wcs
 
 from dustlane.config import parse_config
@@ -55,14 +56,24 @@ def test_dustpedia_is_in_jansky(shared):
     assert seen.pixel_scale == pytest.approx(3.2, rel=1e-4)
 
 
-@pytest.mark.parametrize("name", ["PSFfuv.fits", "psf_emp_galex_fuv.fits.gz"])
-def test_measured_psfs_resemble_the_built_in_one(shared, name):
-    def core(psf):
-        return psf[tuple(slice(side // 2 - 5, side // 2 + 6) for side in psf.shape)]
+def core(psf):
+    return psf[tuple(slice(side // 2 - 5, side // 2 + 6) for side in psf.shape)]
 
+
+def test_the_galex_team_psf_resembles_the_fit_to_it(shared):
     built_in = core(read(shared, FUV, UGC_10679).psf)
-    measured = core(read(shared, FUV, UGC_10679, psf=f"psf/{name}").psf)
+    measured = core(read(shared, FUV, UGC_10679, psf="psf/PSFfuv.fits").psf)
     assert abs(measured - built_in).max() < 0.15 * built_in.max()
+
+
+def test_a_psf_on_finer_pixels_is_binned(shared):
+    name = "psf/psf_emp_galex_fuv.fits.gz"
+    fine = fits.getdata(shared / name)
+    halved = fine.repeat(2, 0).repeat(2, 1)[225:357, 225:357] / 4 / fine.sum()
+    binned = halved.reshape(11, 12, 11, 12).sum(axis=(1, 3))
+    assert (
+        abs(core(read(shared, FUV, UGC_10679, psf=name).psf) - binned).max() < 0.02 * binned.max()
+    )
 
 
 def test_region_files_cover_their_areas(shared, tmp_path):

@@ -140,4 +140,4 @@ def _inside(region: Any, x: Floats, y: Floats) -> Bools:
     left, right, bottom, top = region.bounding_box.extent
     inside = (x >= left) & (x <= right) & (y >= bottom) & (y <= top)
     inside[inside] = region.contains(PixCoord(x[inside], y[inside]))
-    return inside
+    return np.asarray(inside)

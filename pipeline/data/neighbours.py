@@ -10,7 +10,8 @@ from .measure import DETECTED, Ellipse, Smoothed, outline
 from .observation import Observation
 from .psf import core_width
 
-WIDEST = 25.0  # a mask's radius, in units of the smoothed image's resolution
+NARROWEST, WIDEST = 2.5, 25.0  # a mask's radius, in units of the smoothed image's resolution
+CONTRAST = 1.3  # by which a source close to the galaxy must outshine what lies around it
 
 
 class Circle(NamedTuple):
@@ -26,19 +27,21 @@ class Circle(NamedTuple):
 
 
 def find_neighbours(observation: Observation, d25: float | None) -> list[Circle]:
-    """Peaks outside the galaxy that stand 5 sigma above their surroundings.
+    """Peaks outside the galaxy that stand 5 sigma above the sky, and out of their surroundings.
 
     Within the galaxy's outline nothing is masked, since a star there cannot be told from a knot.
     """
     shape = observation.data.shape
-    taken = (_galaxy(observation, d25).radii(shape) < 1) | ~observation.good
+    galaxy = _galaxy(observation, d25)
+    taken = (galaxy.radii(shape) < 1) | ~observation.good
     circles = []
     for coarseness in (1, 3):  # stars, then faint extended sources
         smoothed = Smoothed(observation, coarseness * max(core_width(observation.psf), 1.0))
         for y, x in _peaks(smoothed):
-            if not taken[y, x] and (circle := _enclose(smoothed, x, y)):
-                circles.append(circle)
-                taken |= circle.covers(shape)
+            close = np.hypot(*(galaxy.centre - (x, y))) < 1.5 * galaxy.semi_axes[1]
+            if not taken[y, x] and _stands_out(smoothed, x, y, CONTRAST if close else 1.0):
+                circles.append(_enclose(smoothed, x, y))
+                taken |= circles[-1].covers(shape)
         observation = observation.without(circles_mask(circles, shape))
     return circles
 
@@ -70,13 +73,21 @@ def _peaks(smoothed: Smoothed) -> list[tuple[int, int]]:
     return list(zip(rows[order].tolist(), columns[order].tolist(), strict=True))
 
 
-def _enclose(smoothed: Smoothed, x: int, y: int) -> Circle | None:
-    """The circle at which a peak's light levels off; None if the peak is just a ripple."""
+def _stands_out(smoothed: Smoothed, x: int, y: int, contrast: float) -> bool:
+    """Above the highest ridge through it: a disc's tip, or a dust lane's far side, is no source."""
+    angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+    reach = NARROWEST * smoothed.resolution
+    points = [y + reach * np.sin(angles), x + reach * np.cos(angles)]
+    ring = ndimage.map_coordinates(smoothed.rate, points, order=1, cval=smoothed.sky)
+    ridge = max(ring.reshape(2, -1).min(axis=0).max() - smoothed.sky, 0)
+    return bool(smoothed.significance(smoothed.sky + contrast * ridge, (y, x)) > DETECTED)
+
+
+def _enclose(smoothed: Smoothed, x: int, y: int) -> Circle:
+    """The circle at which a peak's light levels off."""
     rings = np.maximum(_ring_medians(smoothed, x, y), smoothed.sky)
-    radii = np.arange(np.ceil(2.5 * smoothed.resolution), WIDEST * smoothed.resolution)
+    radii = np.arange(np.ceil(NARROWEST * smoothed.resolution), WIDEST * smoothed.resolution)
     inner, outer = (np.interp(scale * radii, np.arange(rings.size), rings) for scale in (1, 1.5))
-    if smoothed.significance(inner[0], (y, x)) < DETECTED:
-        return None
     level = smoothed.significance(outer, (y, x), inner) < 1
     return Circle(x, y, float(radii[np.argmax(level) if level.any() else -1]) + 0.5)
 

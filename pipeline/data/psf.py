@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 from scipy.special import erf
 
 from ..arrays import Floats
@@ -53,7 +52,7 @@ def _gaussian(sigma: float, reach: tuple[int, int]) -> Floats:
     """A Gaussian, integrated over each pixel."""
     y, x = (_offsets(min(6 * sigma + 1, most)) for most in reach)
     shares = [np.diff(erf(np.append(t - 0.5, t[-1] + 0.5) / sigma / 2**0.5)) / 2 for t in (y, x)]
-    return np.outer(*shares)
+    return np.asarray(np.outer(*shares))
 
 
 def _extended(profile: ExtendedPsf, pixel_scale: float, reach: tuple[int, int]) -> Floats:
@@ -89,10 +88,22 @@ def _from_file(
     if not psf.sum() > 0:
         raise InputError(f"data.psf: the pixels of {path} do not sum to a positive number")
     step = pixel_scale / (scale or pixel_scale)
-    psf = psf / psf.sum()  # negative pixels are noise: clipping them would add a false wing
-    for axis, centre in enumerate(_centre(psf)):
-        psf = _rebin(psf, axis, centre, step, reach[axis])
+    centre = _centre(psf)
+    psf = _without_negative_wings(psf, centre)
+    for axis in (0, 1):
+        psf = _rebin(psf, axis, centre[axis], step, reach[axis])
     return psf
+
+
+def _without_negative_wings(psf: Floats, centre: list[float]) -> Floats:
+    """Normalised, and ending where the enclosed light peaks: beyond, too much sky was taken off.
+
+    Negative pixels within are noise, and stay, since clipping them would add a false wing.
+    """
+    y, x = np.indices(psf.shape)
+    ring = np.rint(np.hypot(y - centre[0], x - centre[1])).astype(int)
+    enclosed = np.cumsum(np.bincount(ring.ravel(), psf.ravel()))
+    return np.asarray(np.where(ring <= enclosed.argmax(), psf, 0) / enclosed.max())
 
 
 def _stated_scale(plane: Plane) -> float | None:
@@ -119,9 +130,11 @@ def _centre(psf: Floats) -> list[float]:
 
 def _rebin(psf: Floats, axis: int, centre: float, step: float, reach: int) -> Floats:
     """Share the light among pixels `step` wide, by a spline through its running sum."""
+    from scipy.interpolate import make_interp_spline
+
     side = psf.shape[axis]
     running = np.cumsum(np.insert(psf, 0, 0.0, axis), axis)
     half = min(np.ceil(max(centre + 0.5, side - 0.5 - centre) / step - 0.501), reach)
     edges = centre + step * (np.arange(-half, half + 2) - 0.5)
-    spline = CubicSpline(np.arange(side + 1) - 0.5, running, axis=axis)
-    return np.diff(spline(np.clip(edges, -0.5, side - 0.5)), axis=axis)
+    spline = make_interp_spline(np.arange(side + 1) - 0.5, running, min(5, side), axis=axis)
+    return np.asarray(np.diff(spline(np.clip(edges, -0.5, side - 0.5)), axis=axis))

@@ -15,6 +15,7 @@ from . import Draft
 
 COMMENT_COLUMN = 50
 DIGITS = 4
+ORDER = ("name", "model", "data", "target", "...", "parameters", "truth", "sampler", "slurm")
 
 
 def write_draft(draft: Draft, path: Path, overwrite: bool = False) -> None:
@@ -33,7 +34,9 @@ def write_draft(draft: Draft, path: Path, overwrite: bool = False) -> None:
 
 def _lines(draft: Draft, folder: Path) -> Iterator[str]:
     """A comment on a key that the section lacks stands on a line of its own."""
-    for name, section in _plain(draft.contents, folder).items():
+    contents = _plain(draft.contents, folder)
+    for name in sorted(contents, key=lambda name: ORDER.index(name if name in ORDER else "...")):
+        section = contents[name]
         if not isinstance(section, dict):
             yield _line(name, to_yaml(section, inline=True), draft.comments.get(name))
         elif section:

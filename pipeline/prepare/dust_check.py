@@ -42,7 +42,7 @@ def describe(observation: Observation, found: Measurement) -> str:
 def inspect(config: DustConfig, data: Arrays, model: dust_disc.DustModel) -> Inspection:
     observation = model.observation
     found = measure(observation)
-    fast = dust_disc.build(config.model_copy(update={"engine": Engine()}), data)
+    fast = dust_disc.build(config.model_copy(update={"engine": Engine.model_construct()}), data)
     figure = _draw(observation, found, _first_model(fast, found))
     figure.suptitle(literal(config.name))
     return Inspection("\n".join([describe(observation, found), *_strays(model, found)]), figure)
@@ -89,45 +89,45 @@ def _first_model(model: dust_disc.DustModel, found: Measurement) -> Floats:
 def _draw(observation: Observation, found: Measurement, expected: Floats) -> Figure:
     """Data and model are smoothed alike, since single pixels may hold less than a photon."""
     width = core_width(observation.psf)
-    exposed = replace(observation, good=observation.response > 0)
-    everything, fitted = Smoothed(exposed, width), Smoothed(observation, width)
-    modelled = Smoothed(replace(observation, data=expected), width)
-    peak = max(float(modelled.rate.max()), float(np.percentile(fitted.rate, 99.9))) - found.sky
-    noise = np.sqrt(np.median(fitted.variance) * (max(found.sky, 0) if fitted.poisson else 1))
-    knee = max(2 * noise, abs(peak) / 100, found.sky_error)
-    look: dict[str, Any] = {
-        "cmap": "gray_r",
-        "norm": AsinhNorm(knee, vmin=-knee, vmax=max(peak, 2 * knee)),
+    panels = {
+        "Data, with the measured outline": replace(observation, good=observation.response > 0),
+        "Fitted pixels (blue is left out)": observation,
+        "A first model, before any fit": replace(observation, data=expected),
     }
-
-    rows, columns = observation.data.shape
-    wide = columns > 2 * rows
-    panel = PAGE * rows / columns if wide else min(PAGE / 3 * rows / columns, 5)
-    figure = new_figure(
-        PAGE * (1 if wide else 1.4), 3 * 0.75 * panel + 1.6 if wide else 1.1 * panel + 1
-    )
-    axes = figure.subplots(*((3, 1) if wide else (1, 3)), sharex=True, sharey=True)
-    titles = ("Data, with the measured outline", "Fitted pixels", "A first model, before any fit")
-    panels = ((everything, exposed), (fitted, observation), (modelled, observation))
-    for ax, title, (smoothed, shown) in zip(axes, titles, panels, strict=True):
-        image = show_image(ax, smoothed.rate - found.sky, shown, **look)
+    smoothed = [Smoothed(panel, width) for panel in panels.values()]
+    norm, ticks = _stretch(smoothed[1], found)
+    figure, axes = _three_panels(*observation.data.shape)
+    for ax, (title, panel), image in zip(axes, panels.items(), smoothed, strict=True):
+        shown = show_image(ax, image.rate - found.sky, panel, cmap="gray_r", norm=norm)
         ax.set(title=title, facecolor=SKY, xlabel="x (arcsec)", ylabel="y (arcsec)")
         ax.label_outer()
     _mark_galaxy(axes[0], observation, found)
     draw_compass(axes[0], observation)
     unit = literal(observation.rate_unit) or "image units"
     fwhm = FWHM_PER_SIGMA * width * observation.pixel_scale
-    label = f"Above the sky ({unit}),\nsmoothed by {fwhm:.1f} arcsec"
-    ticks = [0, *np.geomspace(knee, max(peak, 2 * knee), 4)[:-1] * 1.2]
-    figure.colorbar(
-        image,
-        ax=axes,
-        label=label,
-        ticks=[float(f"{t:.1g}") for t in ticks],
-        format="%g",
-        shrink=0.9,
-    )
+    label = f"Pixel value above the sky ({unit}),\nsmoothed by {fwhm:.1f} arcsec"
+    figure.colorbar(shown, ax=axes, label=label, ticks=ticks, format="%g").minorticks_off()
     return figure
+
+
+def _stretch(smoothed: Smoothed, found: Measurement) -> tuple[AsinhNorm, list[float]]:
+    """Linear within the noise and logarithmic above it, with round ticks."""
+    peak = float(np.percentile(smoothed.rate, 99.9)) - found.sky
+    noise = np.sqrt(
+        np.median(smoothed.variance[smoothed.covered]) * (found.sky if smoothed.poisson else 1)
+    )
+    knee = max(2 * noise, peak / 100, found.sky_error)
+    norm = AsinhNorm(knee, vmin=-knee, vmax=max(peak, 2 * knee))
+    return norm, [0, *(float(f"{norm.inverse(height):.1g}") for height in (0.5, 0.7, 0.9))]
+
+
+def _three_panels(rows: int, columns: int) -> tuple[Figure, Any]:
+    """Side by side, or stacked for a long image."""
+    if columns > 2 * rows:
+        figure, layout = new_figure(PAGE, 2.2 * PAGE * rows / columns + 1.6), (3, 1)
+    else:
+        figure, layout = new_figure(1.4 * PAGE, min(0.37 * PAGE * rows / columns, 5) + 1), (1, 3)
+    return figure, figure.subplots(*layout, sharex=True, sharey=True)
 
 
 def _mark_galaxy(axes: Any, observation: Observation, found: Measurement) -> None:

@@ -25,7 +25,7 @@ __all__ = ["draft", "inspect", "simulate"]
 STAMP = 1024**2  # in an image of no more pixels, a target with no position is in the middle
 COMMENTS = {
     "data.response": "effective seconds",
-    "data.band": "sets wavelength, albedo and g; for GALEX, flux and PSF too",
+    "data.band": "sets wavelength, albedo and g",
     "data.mask": "edit the regions in DS9",
     "data.neighbours": "the regions hold them already",
     "data.size": "the side of the square that is fitted",
@@ -72,20 +72,15 @@ def draft(source: Path, given: dict[str, Any], stem: str) -> Draft:
     data |= {"mask": [*config.data.mask, Path(regions)], "neighbours": "keep"}
     if config.data.size is None and np.prod(frame.grid.shape) > SMALL:
         data["size"] = _size(observation)
-    contents = {
+    parameters = ParameterSet(slots(config, observation, found), config.parameters)
+    contents = config.model_dump(exclude_defaults=True)
+    contents |= {
         "name": config.name,
-        "model": config.model,
-        **config.model_dump(exclude_defaults=True),
         "data": _with_units(data),
-        "target": _with_units(config.target.model_dump(exclude_defaults=True)),
+        "target": _with_units(contents["target"]),
+        "parameters": parameter_section(parameters),
+        "sampler": config.sampler.model_dump(include={"ess", "seed"}) | contents.get("sampler", {}),
     }
-    sampler = {
-        "ess": config.sampler.ess,
-        "seed": config.sampler.seed,
-        **contents.pop("sampler", {}),
-    }
-    parameters = parameter_section(ParameterSet(slots(config, observation), config.parameters))
-    contents |= {"parameters": parameters, "sampler": sampler}
     return Draft(
         contents,
         _comments(contents, found),
