@@ -7,6 +7,7 @@ import os
 import resource
 import shutil
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import h5py
@@ -22,7 +23,7 @@ from dustlane.inference.memory import MemoryChain
 from dustlane.store import chain as store
 from dustlane.store.chain import ChainWriter
 from dustlane.store.files import is_locked, sole_writer
-from dustlane.store.tables import TableFile
+from dustlane.store.tables import Table, TableFile
 
 NAMES = ("a", "β", "c")
 WALKERS = 6
@@ -209,6 +210,17 @@ def test_a_reader_keeps_its_snapshot_while_the_file_is_replaced(chain, tmp_path)
         extend(chain, 50)
         chain.truncate(2, reseed=True, reason="")
     np.testing.assert_array_equal(run.read("values"), expected("values", 5))
+
+
+def test_spare_rows_cost_neither_memory_nor_disk(tmp_path):
+    tables = dict.fromkeys("abc", Table(np.dtype(float), 10_000, (113, 15)))
+    tracemalloc.start()
+    TableFile.create(tmp_path / "large.h5", tables, {})
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    on_disk = (tmp_path / "large.h5").stat()
+    assert on_disk.st_size > 400e6
+    assert max(peak, 512 * on_disk.st_blocks) < 1e6
 
 
 def test_one_writer_at_a_time(tmp_path):

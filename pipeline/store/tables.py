@@ -54,9 +54,12 @@ class TableFile:
 
     @classmethod
     def create(cls, path: Path, tables: Mapping[str, Table], attributes: Attributes) -> "TableFile":
-        header, size = _lay_out(tables, attributes)
-        path.write_bytes(header)
-        os.truncate(path, size)
+        sketch = _lay_out(tables, attributes)
+        with path.open("wb") as file:
+            file.truncate(sketch.size)
+            for position, piece in sketch.pieces:
+                file.seek(position)
+                file.write(piece)
         return cls(path, writable=True)
 
     def read(self, name: str, start: int, stop: int) -> NDArray[Any]:
@@ -105,16 +108,32 @@ def _bytes(rows: NDArray[Any]) -> NDArray[np.uint8]:
     return rows.reshape(-1).view(np.uint8)
 
 
-def _lay_out(tables: Mapping[str, Table], attributes: Attributes) -> tuple[bytes, int]:
-    """The file's structure, which precedes all rows, and the size of the whole file."""
-    header, size = io.BytesIO(), 0
-    with h5py.File(header, "w", libver="earliest", meta_block_size=1 << 14) as file:
+class _Sketch(io.BytesIO):
+    """A file that only notes what HDF5 writes where, so the room for rows costs no memory."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pieces: list[tuple[int, bytes]] = []
+        self.size = 0
+
+    def write(self, data: Any) -> int:
+        self.pieces.append((self.tell(), bytes(data)))
+        self.seek(len(data), os.SEEK_CUR)
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        self.size = size or 0
+        return self.size
+
+
+def _lay_out(tables: Mapping[str, Table], attributes: Attributes) -> _Sketch:
+    sketch = _Sketch()
+    with h5py.File(sketch, "w", libver="earliest") as file:
         for group, values in attributes.items():
             file.require_group(group).attrs.update(values)
         for name, table in tables.items():
             plan = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
             plan.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-            shape = (table.capacity, *table.row)
-            dataset = file.create_dataset(name, shape, table.dtype, dcpl=plan, fill_time="never")
-            size = max(size, (dataset.id.get_offset() or 0) + dataset.nbytes)
-    return header.getvalue(), max(size, header.getbuffer().nbytes)
+            plan.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+            file.create_dataset(name, (table.capacity, *table.row), table.dtype, dcpl=plan)
+    return sketch
