@@ -59,8 +59,8 @@ class Chain(Protocol):
     def recall(self, name: str) -> Arrays | None:
         """The newest record of that name."""
 
-    def history(self, name: str) -> list[tuple[int, Arrays]]:
-        """Every record of that name, oldest first, with its step."""
+    def history(self, name: str, start: int = 0) -> list[tuple[int, Arrays]]:
+        """The records of that name made at step `start` or later, oldest first, with its step."""
 
     def truncate(self, step: int, *, reseed: bool, reason: str) -> None:
         """Keep `step` steps and the records made up to then."""

@@ -45,8 +45,8 @@ class MemoryChain:
         history = self.history(name)
         return history[-1][1] if history else None
 
-    def history(self, name: str) -> list[tuple[int, Arrays]]:
-        return list(self._records.get(name, {}).items())
+    def history(self, name: str, start: int = 0) -> list[tuple[int, Arrays]]:
+        return [(at, arrays) for at, arrays in self._records.get(name, {}).items() if at >= start]
 
     def truncate(self, step: int, *, reseed: bool, reason: str) -> None:
         del self._steps[step:]

@@ -1,7 +1,8 @@
-"""Differential evolution, whose last population starts the walkers.
+"""From the prior to a start for the walkers, with no guess from the user.
 
-The variant is JADE (Zhang & Sanderson 2009, IEEE Trans. Evol. Comput. 13, 945), without its
-archive. SciPy's solver cannot be checkpointed, and has no such self-tuning strategy.
+Differential evolution alone tends to shrink onto the widest basin and not the highest. So it
+runs only until the gross features fit, and members of its population then climb on their own.
+A noisy likelihood has no gradient, and there evolution runs to the end.
 """
 
 import logging
@@ -10,125 +11,129 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Arrays, Floats
+from . import climbing
+from .checkpoints import iterate
+from .climbing import Ascent, Sites
+from .evolution import Fitness, Population, by_density, by_likelihood, evolve
 from .interfaces import Chain, Progress
+from .mixture import Mixture
 from .target import NormalTarget, Purpose, Random, Walkers, stream
 
-ELITE_SHARE = 0.25
-ADAPTATION_RATE = 0.1
-CHECKPOINT_EVERY = 5
-PATIENCE = 60  # generations without a gain, as under a noisy likelihood
 MOST_GENERATIONS = 3000
 CONVERGED_SPREAD = 0.01
+MIRRORED_PEAKS = 2
 
 log = logging.getLogger(__name__)
 
 
-class Population(NamedTuple):
-    members: Walkers
-    generation: int = 0
-    mutation: float = 0.6
-    crossover: float = 0.8
-    level: float = -np.inf  # the median fitness at the last real gain
-    last_gain: int = 0
+class Start(NamedTuple):
+    walkers: Walkers
+    density: Mixture  # a first outline of the posterior
 
 
 def population_size(dimension: int) -> int:
     return max(32, 5 * dimension)
 
 
-def _evolve(
-    old: Population, target: NormalTarget, fitness: Callable[[Walkers], Floats], random: Random
-) -> Population:
-    x, score = old.members.position, fitness(old.members)
-    count, dimension = x.shape
-    mutation = np.clip(old.mutation + 0.1 * random.standard_cauchy(count), 0.1, 1)
-    crossover = np.clip(random.normal(old.crossover, 0.1, count), 0, 1)
-    elite = random.choice(np.argsort(-score, kind="stable")[: int(ELITE_SHARE * count)], count)
-    first = random.permutation(count)
-    second = (first + random.randint(1, count, count)) % count
-    mutant = x + mutation[:, None] * (x[elite] - x + x[first] - x[second])
-    crossed = random.random((count, dimension)) < crossover[:, None]
-    crossed[np.arange(count), random.randint(dimension, size=count)] = True
-    trial = target.evaluate(np.where(crossed, mutant, x), random)
-    better = fitness(trial) > score
-
-    new = old._replace(members=old.members.updated(better, trial), generation=old.generation + 1)
-    if better.any():
-        lehmer_mean = (mutation[better] ** 2).sum() / mutation[better].sum()
-        new = new._replace(
-            mutation=old.mutation + ADAPTATION_RATE * (lehmer_mean - old.mutation),
-            crossover=old.crossover + ADAPTATION_RATE * (crossover[better].mean() - old.crossover),
-        )
-    score = fitness(new.members)
-    if np.median(score) > old.level + 0.1 * _spread(score):
-        new = new._replace(level=float(np.median(score)), last_gain=new.generation)
-    return new
-
-
-def _spread(score: Floats) -> float:
-    return float(score.max() - np.quantile(score, 0.1))
-
-
-def _restore(record: Arrays) -> Population:
-    return Population(
-        Walkers.from_record(record), *(record[k].item() for k in Population._fields[1:])
-    )
-
-
-def _density(members: Walkers) -> Floats:
-    return members.log_density
-
-
-def _likelihood(members: Walkers) -> Floats:
-    return np.where(np.isfinite(members.log_density), members.log_likelihood, -np.inf)
-
-
 class Optimiser:
-    """Searches that checkpoint to the chain, each under a record of its own."""
+    """Each search checkpoints to the chain, under a record of its own."""
 
     def __init__(
         self, target: NormalTarget, chain: Chain, seed: int, progress: Callable[[Progress], None]
     ) -> None:
         self.target, self.chain, self.seed, self.progress = target, chain, seed, progress
+        self._iterations = 0
 
-    def find_basin(self, walkers: int) -> Walkers:
-        """A population about as wide as the posterior, around its highest peak."""
-        dimension = self.target.dimension
-        size = max(walkers, population_size(dimension))
-        members = self._run(0, size, _density, spread=1 + dimension / 3)
-        best = members.take(int(members.log_likelihood.argmax()))
-        self.chain.record("optimum", values=best.values, log_likelihood=best.log_likelihood)
-        return members
+    def start(self, walkers: int, one_peak: bool) -> Start:
+        """With `one_peak` the walkers all start at the highest, for moves that cannot jump."""
+        d = self.target.dimension
+        random = self._random("start", 0)
+        if self.target.model.noisy:
+            size = max(walkers, population_size(d))
+            members = self._evolve("evolution", size, by_density, 1 + d / 3, MOST_GENERATIONS)
+            self._record_best("optimum", members)
+            return Start(members.take(slice(walkers)), Mixture.around(members.position, widen=2))
+        members = self._evolve(
+            "evolution", population_size(d), by_density, 1 + d / 3, 10 + 4 * d // 3
+        )
+        sites = climbing.spread_out(self._climb(members, random), 1 if one_peak else 2 * d + 4)
+        centres = self.target.evaluate(sites.position, random)
+        self._record_best("optimum", centres)
+        density = Mixture.from_roots(sites.position, sites.root)
+        return Start(self._populate(density, centres, walkers, random), density)
 
     def repeat(self, times: int) -> None:
-        """Record the maximum-likelihood points of independent searches, run to convergence."""
+        """Record the maximum-likelihood points of independent evolutions, run to convergence."""
         size = population_size(self.target.dimension)
-        runs = [self._run(1 + i, size, _likelihood, CONVERGED_SPREAD) for i in range(times)]
+        runs = [
+            self._evolve(f"repeat_{i}", size, by_likelihood, CONVERGED_SPREAD, MOST_GENERATIONS)
+            for i in range(times)
+        ]
         best = Walkers.join(run.take([run.log_likelihood.argmax()]) for run in runs)
         self.chain.record("repeats", values=best.values, log_likelihood=best.log_likelihood)
 
-    def _run(
-        self, number: int, size: int, fitness: Callable[[Walkers], Floats], spread: float
+    def _random(self, name: str, iteration: int) -> Random:
+        return stream(self.seed, self.chain.reseeds, iteration, Purpose.OPTIMISER, *name.encode())
+
+    def _tick(self) -> None:
+        self._iterations += 1
+        self.progress(Progress("optimiser", self._iterations))
+
+    def _record_best(self, name: str, points: Walkers) -> None:
+        best = points.take(int(by_likelihood(points).argmax()))
+        log.info("The optimiser reached ln L = %.2f", best.log_likelihood)
+        self.chain.record(name, values=best.values, log_likelihood=best.log_likelihood)
+
+    def _evolve(
+        self, name: str, size: int, fitness: Fitness, spread: float, generations: int
     ) -> Walkers:
-        def random(generation: int) -> Random:
-            return stream(self.seed, self.chain.reseeds, generation, Purpose.OPTIMISER, number)
+        def begin() -> Population:
+            return Population(self.target.scatter(size, self._random(name, 0)))
 
-        name = f"population_{number}"
-        record = self.chain.recall(name)
-        state = _restore(record) if record else Population(self.target.scatter(size, random(0)))
-        while _spread(fitness(state.members)) > spread and state.generation < min(
-            state.last_gain + PATIENCE, MOST_GENERATIONS
-        ):
-            state = _evolve(state, self.target, fitness, random(state.generation + 1))
-            if state.generation % CHECKPOINT_EVERY == 0:
-                self._save(name, state)
-            self.progress(Progress("optimiser", state.generation))
-        self._save(name, state)
-        best = state.members.log_likelihood.max()
-        log.info("Differential evolution: ln L = %.2f after %d generations", best, state.generation)
-        return state.members
+        def advance(old: Population) -> Population | None:
+            if old.generation >= generations or old.has_settled(fitness, spread):
+                return None
+            self._tick()
+            return evolve(old, self.target, fitness, self._random(name, old.generation + 1))
 
-    def _save(self, name: str, state: Population) -> None:
-        fields = state._asdict()
-        self.chain.record(name, **fields.pop("members")._asdict(), **fields)
+        return iterate(self.chain, name, Population, begin, advance).members
+
+    def _ascend(self, name: str, starts: Sites) -> Ascent:
+        def advance(old: Ascent) -> Ascent | None:
+            if old.finished:
+                return None
+            self._tick()
+            return climbing.climb(old, self.target, self._random(name, old.iteration))
+
+        return iterate(self.chain, name, Ascent, lambda: Ascent.begin(starts), advance)
+
+    def _climb(self, members: Walkers, random: Random) -> Sites:
+        """The high ground seen on the way up from the members, and from the peaks' mirrors."""
+        starts = members.take(slice(max(8, self.target.dimension + 1)))
+        root = np.diag(members.position.std(axis=0) / 10)
+        roots = np.array([root] * len(starts.position))
+        first = self._ascend("ascent", Sites(starts.position, starts.log_density, roots))
+        trails = [first.trail]
+        peaks = climbing.spread_out(first.peaks, len(roots))
+        peaks = peaks.take(np.argsort(-peaks.log_density)[:MIRRORED_PEAKS])
+        if mirrors := self.target.mirrors(peaks.position):
+            images = self.target.evaluate(np.concatenate(mirrors), random)
+            images = images.take(np.isfinite(images.log_density))
+            starts_again = Sites(images.position, images.log_density, roots[: len(images.position)])
+            trails.append(self._ascend("mirror_ascent", starts_again).trail)
+        trail = Sites.join(trails)
+        return trail.take(trail.highest(climbing.TRAIL_DEPTH))
+
+    def _populate(self, density: Mixture, centres: Walkers, count: int, random: Random) -> Walkers:
+        """Walkers near the centres, drawn closer until each is about as high as its centre."""
+        home = centres.take(np.resize(np.arange(len(centres.position)), count))
+        roots = density.roots[np.resize(np.arange(len(centres.position)), count)]
+        walkers, placed = home, np.zeros(count, bool)
+        for reach in 0.5 ** np.arange(1, 12):
+            offsets = np.einsum("nij,nj->ni", roots, random.standard_normal(home.position.shape))
+            trial = self.target.evaluate(home.position + reach * offsets, random)
+            good = ~placed & (trial.log_density > home.log_density - 5 - self.target.dimension)
+            walkers, placed = walkers.updated(good, trial), placed | good
+            if placed.all():
+                break
+        return walkers

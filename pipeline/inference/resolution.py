@@ -10,6 +10,7 @@ from ..protocol import Model
 from .target import Random, Target, Walkers
 
 TOLERANCE = 0.3  # scatter in ln L; a constant offset leaves the posterior unchanged
+COMPARED = 64  # walkers; finer grids are dear
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +43,15 @@ def resolve(
     while (finer := target.model.refined()) is not None:
         coarser = target.model
         target.use(finer)
-        compared = target.evaluate(walkers.position, random)
-        valid = np.isfinite(compared.log_density)
-        scatter = float(np.std((compared.log_likelihood - walkers.log_likelihood)[valid]))
+        compared = target.evaluate(walkers.position[:COMPARED], random)
+        change = compared.log_likelihood - walkers.log_likelihood[:COMPARED]
+        scatter = float(np.std(change[np.isfinite(compared.log_density)]))
         log.info("A finer grid changes ln L with a scatter of %.3f", scatter)
         if scatter < TOLERANCE:
             target.use(coarser)
             return Resolution(scatter, refinements, finest=False), walkers
         refinements += 1
-        walkers = compared.take(np.resize(np.flatnonzero(valid), len(valid)))
+        rest = target.evaluate(walkers.position[COMPARED:], random)
+        walkers = Walkers.join([compared, rest]).above(-np.inf)
         resolution = Resolution(scatter, refinements, finest=True)
     return resolution, walkers

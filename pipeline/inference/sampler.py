@@ -1,21 +1,37 @@
-"""Optimise, burn in, and sample until the chain has converged."""
+"""Optimise, burn in, and sample until the chain has converged.
 
+All state lives in the chain's records, and every random number comes from the seed and the
+step. No decision depends on the clock or the pool, and only the stop on `ess` and `max_steps`.
+"""
+
+import logging
 from collections.abc import Callable
 
 import numpy as np
-from emcee.moves import DEMove, StretchMove
+from emcee.moves import StretchMove
 
 from ..errors import InputError
 from ..protocol import Model
 from ..schema.sampler import SamplerConfig
-from . import convergence, priors
+from . import monitor, priors
+from .burn_in import BurnIn, Phase, Plan, read_points
+from .checkpoints import made_now, pack, unpack
+from .closing import Closing
 from .interfaces import Chain, Pool, Progress, Step
-from .mixture import Mixture, fit_mixture
-from .moves import IndependenceMove, advance
+from .monitor import Check, Pace
+from .moves import advance
 from .optimiser import Optimiser
-from .target import NormalTarget, Purpose, Target, Walkers, stream
+from .resolution import refine
+from .target import NormalTarget, Purpose, Random, Target, Walkers, stream
 
-ROUNDS = (20, 40, 60, 90, 120, 160, 200, 260, 320)
+# The kept chain starts this many tau after the moves are frozen. The paper drops about 8.
+SETTLING_GUIDED, SETTLING_STRETCH = 2.0, 8.0
+# Learned moves are poor if a kept chain as long as all that went before holds fewer tau than this.
+POOR_LENGTH_IN_TAU = 15
+SHORTEST_TRIAL = 200
+LESSON_POINTS = 10_000
+
+log = logging.getLogger(__name__)
 
 
 def walker_count(model: Model, settings: SamplerConfig) -> int:
@@ -23,7 +39,7 @@ def walker_count(model: Model, settings: SamplerConfig) -> int:
     if dimension == 0:
         raise InputError("parameters: every parameter is fixed; give at least one a prior")
     if settings.walkers is None:
-        return max(32, 4 * dimension)
+        return max(64, 4 * dimension)
     if settings.walkers < 2 * dimension:
         raise InputError(
             f"sampler.walkers = {settings.walkers}: {dimension} free parameters need at least "
@@ -40,53 +56,130 @@ def sample(
     progress: Callable[[Progress], None],
 ) -> bool:
     """Carry the chain on until it has converged (True) or has `settings.max_steps` steps."""
-    count = walker_count(model, settings)
-    normal = NormalTarget(model, pool)
-    auto = settings.moves == "auto"
-    target = normal if auto else Target(model, pool)
-    if chain.steps == 0:
-        start = (
-            Optimiser(normal, chain, settings.seed, progress).find_basin(count).take(slice(count))
+    return _Sampler(model, settings, chain, pool, progress).run()
+
+
+class _Sampler:
+    plan: Plan
+    target: Target
+    walkers: Walkers
+    latest: Check | None
+
+    def __init__(
+        self,
+        model: Model,
+        settings: SamplerConfig,
+        chain: Chain,
+        pool: Pool,
+        progress: Callable[[Progress], None],
+    ) -> None:
+        self.model, self.settings, self.chain = model, settings, chain
+        self.pool, self.progress = pool, progress
+        self.count = walker_count(model, settings)
+        self.burn_in = BurnIn(chain)
+        self.pace = Pace(settings.ess, settings.max_steps)
+        self._setup: tuple[int, bool] | None = None
+
+    def run(self) -> bool:
+        if self.chain.recall("plan") is None:
+            self._commit(self._first_plan())
+        self._restore()
+        while True:
+            plan, steps = self.plan, self.chain.steps
+            if plan.phase == Phase.FROZEN:
+                if monitor.is_check_due(steps - plan.start) and self._check():
+                    return True
+            elif plan.start + plan.length == steps < self.settings.max_steps:
+                self._commit(self.burn_in.review(plan, self.target, self.walkers, self._random()))
+            if steps >= self.settings.max_steps:
+                return False
+            self._step()
+
+    def _random(self) -> Random:
+        return stream(self.settings.seed, self.chain.reseeds, self.chain.steps, Purpose.LEARNING)
+
+    def _first_plan(self) -> Plan:
+        guided = self.settings.moves == "auto"
+        target: Target
+        target = normal = NormalTarget(self.model, self.pool)
+        optimiser = Optimiser(normal, self.chain, self.settings.seed, self.progress)
+        walkers, outline = optimiser.start(self.count, one_peak=not guided)
+        if self.settings.optimiser_repeats:
+            optimiser.repeat(self.settings.optimiser_repeats)
+        if not guided:
+            target = Target(self.model, self.pool)
+            walkers = target.adopt(walkers)
+        return self.burn_in.begin(target, walkers, outline, guided, self._random())
+
+    def _commit(self, plan: Plan) -> None:
+        steps = self.chain.steps
+        self.chain.record("burn_in", steps=steps if plan.phase == Phase.FROZEN else steps // 2)
+        self.chain.record("plan", **pack(plan))
+        self._restore()
+
+    def _restore(self) -> None:
+        """Read the state back from the chain, so that an unbroken run equals a resumed one."""
+        self.plan = plan = unpack(Plan, self.chain.recall("plan") or {})
+        if (setup := (plan.refinements, plan.guide is None)) != self._setup:
+            self._setup, model = setup, refine(self.model, plan.refinements)
+            use_shear = self.settings.moves == "auto"
+            self.target = (
+                NormalTarget(model, self.pool, use_shear)
+                if plan.guide
+                else Target(model, self.pool)
+            )
+        steps = self.chain.steps
+        self.walkers = (
+            plan.walkers
+            if steps == plan.start
+            else read_points(self.target, self.chain, steps - 1, 1)
         )
-        position = start.position if auto else start.values[:, : target.dimension]
-        walkers = target.walkers(position, start.values, start.log_likelihood)
-    else:
-        walkers = target.walkers(*(chain.read(f, chain.steps - 1)[0] for f in Walkers._fields[:3]))
-    checks = {ROUNDS[-1] + int(50 * 1.1**i) for i in range(200)}
-    record = chain.recall("plan")
-    mixture = Mixture.from_record(record) if record else None
-    while True:
-        step = chain.steps
-        if step in ROUNDS:
-            chain.record("burn_in", steps=step if step == ROUNDS[-1] else step // 2)
-            x = chain.read("position", step // 2).reshape(-1, target.dimension)
-            random = stream(settings.seed, 0, step, Purpose.LEARNING)
-            mixture = fit_mixture(x, np.ones(len(x)), 1 + step // 60, random)
-            chain.record("plan", **mixture._asdict())
-        if step in checks:
-            kept = chain.read("values", ROUNDS[-1])
-            taus = np.array([convergence.autocorrelation_times(c) for c in kept.transpose(2, 0, 1)])
-            tau = taus.max(axis=1)
-            ess = len(kept) * count / tau
-            chain.record(
-                "check", start=ROUNDS[-1], burn_in=ROUNDS[-1], tau=tau, tau_walker=taus[:, 0],
-                tau_mean=taus[:, 1], ess=ess, acceptance=chain.read("accepted", ROUNDS[-1]).mean(),
-            )  # fmt: skip
-            if len(kept) > convergence.LENGTH_IN_TAU * tau.max() and ess.min() >= settings.ess:
-                chain.record("converged", steps=step)
-                return True
-        if step >= settings.max_steps:
-            return False
-        random = stream(settings.seed, chain.reseeds, step)
-        if not auto:
-            move = StretchMove(settings.a)
-        elif mixture is not None and random.random() < 0.7:
-            move = IndependenceMove(mixture)
+        self.latest = monitor.last_check(self.chain, plan.start)
+
+    def _step(self) -> None:
+        guide, frozen = self.plan.guide, self.plan.phase == Phase.FROZEN
+        random = stream(self.settings.seed, self.chain.reseeds, self.chain.steps)
+        if guide is None:
+            outcome = advance(self.target, self.walkers, StretchMove(self.settings.a), random)
         else:
-            move = DEMove(sigma=0.3)
-        walkers, accepted = advance(target, walkers, move, random)
-        log_prob = priors.joint_log_density(model.sampled, walkers.values) + walkers.log_likelihood
-        chain.append(
-            Step(walkers.values, log_prob, walkers.log_likelihood, walkers.position, accepted)
+            move = guide.choose_move(self.target, random)
+            outcome = advance(self.target, self.walkers, move, random, guide.bias)
+            if not frozen:
+                self.burn_in.remember("offers", self.target, outcome.offers)
+        self.walkers, accepted, _ = outcome
+        position, values, log_likelihood, _ = self.walkers
+        log_prob = priors.joint_log_density(self.model.sampled, values) + log_likelihood
+        self.chain.append(Step(values, log_prob, log_likelihood, position, accepted))
+        self.progress(self.pace.progress(self.chain.steps, accepted.mean(), frozen, self.latest))
+
+    def _check(self) -> bool:
+        """Whether the fit is done. If the moves prove poor, burn-in starts again."""
+        plan, chain = self.plan, self.chain
+        settling = SETTLING_GUIDED if plan.guide else SETTLING_STRETCH
+        self.latest = latest = monitor.check(chain, plan.start, settling)
+        if monitor.has_converged(chain, latest, self.settings.ess):
+            return made_now(chain, "converged") is not None or self._close(latest)
+        tried = chain.steps - plan.start
+        poor = tried < POOR_LENGTH_IN_TAU * np.fmax.reduce(latest.tau_walker)
+        if plan.guide and poor and tried >= max(plan.start, SHORTEST_TRIAL):
+            log.info("The moves mix poorly (tau = %.0f): back to burn-in", latest.worst_tau)
+            kept = read_points(self.target, chain, plan.start, LESSON_POINTS // self.count)
+            self._commit(
+                self.burn_in.relearn(plan, self.target, kept, self.walkers, self._random())
+            )
+        return False
+
+    def _close(self, latest: Check) -> bool:
+        """Record the evidence and finish, unless there is a mode left to sample."""
+        closing = Closing(self.chain, self.target, self.plan, latest, self.settings.seed)
+        mode = closing.search(self.walkers, self.progress)
+        if mode is None:
+            self.chain.record("evidence", **pack(closing.evidence()))
+            self.chain.record("converged", steps=self.chain.steps)
+            return True
+        normal = closing.normal
+        walkers = closing.convert(self.walkers)
+        self._commit(
+            self.burn_in.add_mode(self.plan, normal, closing.kept, walkers, closing.density, mode)
         )
-        progress(Progress("sampling" if step >= ROUNDS[-1] else "burn-in", step + 1))
+        return False

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from ..arrays import Arrays, Bools, Floats
+from ..arrays import Bools, Floats
 from ..errors import InputError
 from ..protocol import Model
 from . import priors
@@ -22,11 +22,9 @@ PRIOR_BATCHES = 50
 class Purpose(IntEnum):
     """Keeps apart the random numbers of different jobs at one step."""
 
-    STEP = 0
     OPTIMISER = 1
     LEARNING = 2
-    MODES = 3
-    EVIDENCE = 4
+    CLOSING = 3
 
 
 def stream(*key: int) -> Random:
@@ -49,13 +47,16 @@ class Walkers(NamedTuple):
             *(np.where(where, b.T, a.T).T.copy() for a, b in zip(self, others, strict=True))
         )
 
+    def above(self, level: float) -> "Walkers":
+        """With copies of the others in place of those whose ln density is no higher."""
+        high = self.log_density > level
+        return self.take(
+            np.where(high, np.arange(len(high)), np.resize(np.flatnonzero(high), len(high)))
+        )
+
     @staticmethod
     def join(parts: Iterable["Walkers"]) -> "Walkers":
         return Walkers(*map(np.concatenate, zip(*parts, strict=True)))
-
-    @staticmethod
-    def from_record(record: Arrays) -> "Walkers":
-        return Walkers(*(record[name] for name in Walkers._fields))
 
 
 class Target:
@@ -68,6 +69,7 @@ class Target:
         self.parameters = model.sampled
         self.dimension = len(model.sampled)
         self.columns = self.dimension + len(model.integrated)
+        self._ranges = np.array([(p.prior.low, p.prior.high) for p in self.parameters], float).T
         self.use(model)
 
     def use(self, model: Model) -> None:
@@ -88,11 +90,16 @@ class Target:
         density = self.log_prior(position, values) + log_likelihood
         return Walkers(position, values, log_likelihood, density)
 
+    def adopt(self, others: Walkers) -> Walkers:
+        """Another target's points in these coordinates, which must not be sheared."""
+        position = self.position(others.values[:, : self.dimension].copy())
+        return self.walkers(position, others.values, others.log_likelihood)
+
     def evaluate(self, position: Floats, random: Random) -> Walkers:
         """Points that the prior is known to exclude cost no likelihood call."""
         points = self.points(position)
         seeds = random.randint(2**63, size=len(points), dtype=np.uint64)
-        inside = self._within_ranges(points) & self.model.allowed(points)
+        inside = self.permits(points)
         log_likelihood = np.full(len(points), -np.inf)
         values = np.zeros((len(points), self.columns))
         if inside.any():
@@ -105,17 +112,17 @@ class Target:
         points = self.points(position)
         images = []
         for image in self.model.mirrors(points):
-            inside = self._within_ranges(image) & self.model.allowed(image)
+            inside = self.permits(image)
             if inside.any():
                 images.append(np.where(image == points, position, self.position(image))[inside])
         return images
 
-    def _within_ranges(self, points: Floats) -> Bools:
-        low, high = self._ranges()
-        return np.asarray(((low <= points) & (points <= high)).all(axis=1))
-
-    def _ranges(self) -> Floats:
-        return np.array([(p.prior.low, p.prior.high) for p in self.parameters], dtype=float).T
+    def permits(self, points: Floats) -> Bools:
+        """Whether the prior allows the points, as far as can be known without the likelihood."""
+        low, high = self._ranges
+        return np.asarray(
+            ((low <= points) & (points <= high)).all(axis=1) & self.model.allowed(points)
+        )
 
 
 class NormalTarget(Target):
@@ -125,12 +132,12 @@ class NormalTarget(Target):
     prior is applied to the value that the model returns.
     """
 
-    def __init__(self, model: Model, pool: Pool) -> None:
+    def __init__(self, model: Model, pool: Pool, use_shear: bool = True) -> None:
         super().__init__(model, pool)
-        self.sheared = model.shear is not None
-        self._is_sheared = np.array(
-            [model.shear is not None and p.name == model.shear.name for p in self.parameters]
-        )
+        self._shear = shear = model.shear if use_shear else None
+        self.sheared = shear is not None
+        self._is_sheared = np.array([bool(shear and p.name == shear.name) for p in self.parameters])
+        self._ranges[:, self._is_sheared] = [[-np.inf], [np.inf]]
 
     def points(self, position: Floats) -> Floats:
         points = position.copy()
@@ -152,9 +159,6 @@ class NormalTarget(Target):
             density += priors.log_density(self.parameters[i].prior, values[:, i])
         return density
 
-    def _ranges(self) -> Floats:
-        return np.where(self._is_sheared, [[-np.inf], [np.inf]], super()._ranges())
-
     def scatter(self, count: int, random: Random) -> Walkers:
         """Points spread over the prior, all with a finite likelihood."""
         rng = np.random.default_rng(random.randint(2**32))
@@ -173,7 +177,7 @@ class NormalTarget(Target):
 
     def _evaluate_draws(self, points: Floats, random: Random) -> Walkers:
         position = self.position(points)
-        if (shear := self.model.shear) is None:
+        if (shear := self._shear) is None:
             return self.evaluate(position, random)
         i = self._is_sheared.argmax()
         position[:, i] = random.uniform(shear.low, shear.high, len(points))

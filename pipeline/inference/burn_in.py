@@ -1,0 +1,167 @@
+"""Burn-in, in rounds: explore while the surrogate improves, settle, check the grid, freeze."""
+
+import logging
+import math
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from .checkpoints import pack
+from .interfaces import Chain
+from .learning import Guide, Seen, depth, learn, surprise, P
+from .mixture import Mixture
+from .resolution import resolve
+from .target import Random, Target, Walkers
+
+CALLS_PER_DIMENSION = 150  # in a round
+FEWEST_STEPS = 8
+SETTLING_STEPS = 20
+STRETCH_STEPS_PER_DIMENSION = 20
+# Exploring ends when the surprise is below this times the rounds spent: the more it has cost,
+# the less another round is worth.
+TOLERANCE_PER_ROUND = P("TOL", 0.08)
+MOST_ROUNDS = 40
+NEW_MODE_SHARE = 0.3
+
+log = logging.getLogger(__name__)
+
+
+class Phase(IntEnum):
+    EXPLORING = 0
+    SETTLING = 1
+    FROZEN = 2
+
+
+class Plan(NamedTuple):
+    """How the walkers move from step `start` on. Recording one commits a decision."""
+
+    phase: int
+    start: int
+    length: int  # of the round
+    walkers: Walkers  # at `start`
+    guide: Guide | None  # None for the stretch move
+    outline: Mixture  # the places where the optimiser and the mode searches found high ground
+    round: int = 0
+    refinements: int = 0
+    seen_from: int = 0  # earlier evaluations were made on a coarser grid
+
+
+def read_points(target: Target, chain: Chain, start: int, rows: int) -> Walkers:
+    """About `rows` steps, evenly spaced from `start` to the last, joined end to end."""
+    stride = max(1, (chain.steps - start) // rows)
+    spans = (
+        [(start, chain.steps)]
+        if stride < 4
+        else [(s, s + 1) for s in range(start, chain.steps, stride)]
+    )
+    position, values, log_likelihood = (
+        np.concatenate([row for span in spans for row in chain.read(field, *span)[::stride]])
+        for field in ("position", "values", "log_likelihood")
+    )
+    return target.walkers(position, values, log_likelihood)
+
+
+class BurnIn:
+    """Makes each plan from the last, and from the evaluations recorded in the chain."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.chain = chain
+        self._seen: dict[tuple[int, str], Seen] = {}
+        self._read_to = 0
+
+    def remember(self, name: str, target: Target, points: Walkers) -> None:
+        """Keep evaluations for the surrogate. It need not learn the walls that `permits` knows."""
+        points = points.take(target.permits(target.points(points.position)))
+        self.chain.record(name, points=np.column_stack([points.position, points.log_density]))
+
+    def begin(
+        self, target: Target, walkers: Walkers, outline: Mixture, guided: bool, random: Random
+    ) -> Plan:
+        length = STRETCH_STEPS_PER_DIMENSION * target.dimension
+        plan = Plan(Phase.SETTLING, 0, length, walkers, None, outline)
+        if not guided:
+            return plan
+        # An early look at the grid spares learning twice. The check that counts comes later.
+        best_first = walkers.take(np.argsort(-walkers.log_density, kind="stable"))
+        plan = self._resolved(plan._replace(walkers=best_first), target, random)
+        self.remember("visited", target, plan.walkers)
+        return self._exploring(plan._replace(guide=Guide(outline)), target)
+
+    def review(self, old: Plan, target: Target, walkers: Walkers, random: Random) -> Plan:
+        """The plan that follows a finished round."""
+        walkers = walkers.above(walkers.log_density.max() - 2 * depth(target.dimension))
+        plan = old._replace(start=self.chain.steps, walkers=walkers, round=old.round + 1)
+        if old.phase == Phase.EXPLORING:
+            assert old.guide is not None
+            recent = read_points(target, self.chain, old.start, old.length)
+            missed = surprise(old.guide, Seen(recent.position, recent.log_density))
+            log.debug("Step %d: the surrogate fell short by %.2f", plan.start, missed)
+            if missed > TOLERANCE_PER_ROUND * plan.round and plan.round < MOST_ROUNDS:
+                return self._learned(plan, target, random)
+            return self._learned(
+                plan._replace(phase=Phase.SETTLING, length=SETTLING_STEPS), target, random
+            )
+        plan = self._resolved(plan, target, random)
+        if plan.refinements > old.refinements:
+            self.remember("visited", target, plan.walkers)
+            return self._exploring(plan, target) if plan.guide else plan
+        log.info("Burn-in ends at step %d", plan.start)
+        return self._learned(plan._replace(phase=Phase.FROZEN), target, random)
+
+    def relearn(
+        self, old: Plan, target: Target, kept: Walkers, walkers: Walkers, random: Random
+    ) -> Plan:
+        """Back to exploring, knowing also where the kept chain has been."""
+        self.remember("visited", target, kept)
+        plan = self._exploring(old._replace(walkers=walkers), target)
+        return self._learned(plan._replace(round=old.round // 2), target, random)
+
+    def add_mode(
+        self,
+        old: Plan,
+        target: Target,
+        kept: Walkers,
+        walkers: Walkers,
+        density: Mixture,
+        mode: Mixture,
+    ) -> Plan:
+        """Back to exploring, starting with a round of plain offers from both places."""
+        self.remember("visited", target, kept)
+        outline = density.joined(mode, NEW_MODE_SHARE)
+        return self._exploring(
+            old._replace(walkers=walkers, guide=Guide(outline), outline=outline), target
+        )
+
+    def _exploring(self, plan: Plan, target: Target) -> Plan:
+        calls = CALLS_PER_DIMENSION * max(target.dimension, 4)
+        length = max(FEWEST_STEPS, math.ceil(calls / len(plan.walkers.position)))
+        return plan._replace(phase=Phase.EXPLORING, start=self.chain.steps, length=length, round=0)
+
+    def _resolved(self, plan: Plan, target: Target, random: Random) -> Plan:
+        resolution, walkers = resolve(target, plan.walkers, plan.refinements, random)
+        if resolution is None:
+            return plan
+        self.chain.record("resolution", **pack(resolution))
+        if resolution.refinements == plan.refinements:
+            return plan
+        guide = plan.guide and Guide(plan.guide.density)
+        return plan._replace(
+            walkers=walkers, guide=guide, refinements=resolution.refinements, seen_from=plan.start
+        )
+
+    def _learned(self, plan: Plan, target: Target, random: Random) -> Plan:
+        if plan.guide is None:
+            return plan
+        starts = np.concatenate([plan.walkers.position[:128], plan.outline.draw(128, random)])
+        exploring = plan.phase == Phase.EXPLORING
+        guide = learn(plan.guide, target, self._recall(plan.seen_from), starts, exploring, random)
+        return plan._replace(guide=guide)
+
+    def _recall(self, start: int) -> Seen:
+        for name in ("visited", "offers"):
+            for step, record in self.chain.history(name, self._read_to):
+                self._seen[step, name] = Seen(record["points"][:, :-1], record["points"][:, -1])
+        self._read_to = self.chain.steps
+        parts = (self._seen[key] for key in sorted(self._seen) if key[0] >= start)
+        return Seen(*map(np.concatenate, zip(*parts, strict=True)))

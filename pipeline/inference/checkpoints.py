@@ -1,0 +1,62 @@
+"""Nested named tuples of arrays and numbers, kept in a chain's records."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, get_args
+
+from ..arrays import Arrays
+from .interfaces import Chain
+
+State = TypeVar("State", bound=tuple[Any, ...])
+
+SAVE_EVERY = 5
+
+
+def pack(state: Any, prefix: str = "") -> Arrays:
+    arrays: Arrays = {}
+    for name, value in state._asdict().items():
+        if isinstance(value, tuple):
+            arrays |= pack(value, f"{prefix}{name}.")
+        elif value is not None:
+            arrays[prefix + name] = value
+    return arrays
+
+
+def unpack(kind: type[State], arrays: Arrays, prefix: str = "") -> State:
+    fields: list[Any] = []
+    for name, hint in kind.__annotations__.items():
+        key = prefix + name
+        if key in arrays:
+            fields.append(arrays[key].item() if hint in (bool, int, float) else arrays[key])
+        elif any(other.startswith(f"{key}.") for other in arrays):
+            fields.append(unpack((*get_args(hint), hint)[0], arrays, f"{key}."))
+        else:
+            fields.append(None)
+    return cast(State, cast(Any, kind)(*fields))
+
+
+def made_now(chain: Chain, name: str) -> Arrays | None:
+    """The record of that name at the chain's last step."""
+    return next((arrays for _, arrays in chain.history(name, chain.steps)), None)
+
+
+def iterate(
+    chain: Chain,
+    name: str,
+    kind: type[State],
+    begin: Callable[[], State],
+    advance: Callable[[State], State | None],
+) -> State:
+    """Advance a state until `advance` gives None, carrying on from its checkpoint if there is one.
+
+    This is for work that lies between two steps of the chain.
+    """
+    saved = made_now(chain, name)
+    state, unsaved = (unpack(kind, saved), 0) if saved else (begin(), 1)
+    while (following := advance(state)) is not None:
+        state, unsaved = following, unsaved + 1
+        if unsaved >= SAVE_EVERY:
+            chain.record(name, **pack(state))
+            unsaved = 0
+    if unsaved:
+        chain.record(name, **pack(state))
+    return state
