@@ -137,7 +137,7 @@ def _explain(errors: Sequence[ErrorDetails], given: Mapping[str, Any]) -> str:
     keys = _key(error, given)
     key = ".".join(keys) or "config"
     if error["type"] == "missing":
-        return f"{key} is missing; add it"
+        return f"{key} is missing; add it to the config, or pass --set {key}=VALUE"
     if error["type"] == "key":
         return f"{key}: {error['msg']}"
     if error["type"] == "model_type" and keys[0] == "parameters":

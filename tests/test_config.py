@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from dustlane.config import load_config, parse_config, to_yaml
 from dustlane.errors import InputError
 from dustlane.models.parameters import ParameterSet, Slot
 from dustlane.protocol import Prior
+from dustlane.schema.dust import DustConfig
 
 EXAMPLE = Path(__file__).parents[1] / "configs" / "fgc79_mock" / "config.yaml"
 TEXT = EXAMPLE.read_text()
@@ -142,3 +144,13 @@ def test_parameters_are_free_fixed_or_tied():
 def test_a_faulty_parameter_is_refused(overrides, message):
     with pytest.raises(InputError, match=message):
         parameters(*overrides)
+
+
+def test_every_key_is_documented():
+    page = (Path(__file__).parents[1] / "docs" / "configuration.md").read_text()
+    for section in ("data", "target", "dust", "stars", "engine"):
+        table = page.split(f"## `{section}`")[1].split("\n## ")[0]
+        documented = re.findall(r"`(\w+)`", "".join(re.findall(r"\n\|([^|]+)", table)))
+        assert sorted(documented) == sorted(
+            DustConfig.model_fields[section].annotation.model_fields
+        )

@@ -24,6 +24,7 @@ from skies import (
 from dustlane.data.image import read_observation
 from dustlane.data.measure import measure
 from dustlane.errors import InputError
+from dustlane.problem import Problem
 
 UPRIGHT = sky_wcs()
 COUNTS = photons(SKY + blob(UPRIGHT) + star(UPRIGHT, (35, -25)))
@@ -86,6 +87,29 @@ def test_the_same_sky_saved_another_way_is_the_same_observation(tmp_path, way):
         assert getattr(measure(other), name) == pytest.approx(getattr(measure(plain), name), 1e-5)
 
 
+@pytest.mark.parametrize("way", ["transposed", "mirrored", "fpack", "in a tile"])
+def test_the_same_sky_has_the_same_likelihood(tmp_path, way):
+    values = {
+        "log_L": 44,
+        "tau": 2,
+        "h_d": 9,
+        "z_d": 0.8,
+        "R_d": 14,
+        "h_s": 6,
+        "z_s": 0.5,
+        "R_s": 13,
+    }
+    values |= {"incl": 80, "pa": 60, "dx": 0, "dy": 0, "bg": SKY, "bg_x": 0, "bg_y": 0}
+    plain, other = (
+        Problem(configure(image, {"d25": 60})).log_likelihood(values)
+        for image in (
+            save(tmp_path / "plain.fits", COUNTS, UPRIGHT),
+            WAYS[way](tmp_path / "b.fits"),
+        )
+    )
+    assert other == pytest.approx(plain, abs=0.05)
+
+
 @given(st.floats(0, 360), st.booleans())
 def test_north_and_east_follow_the_wcs(tmp_path_factory, turn, mirrored):
     wcs = sky_wcs(turn=turn, mirrored=mirrored)
@@ -142,7 +166,7 @@ def test_the_whole_grid_agrees_with_the_cut_out(tmp_path):
 
 def test_missing_pixels_are_left_out(tmp_path):
     image, response = COUNTS.copy(), np.full(SHAPE, EXPOSURE)
-    image[5, 5], image[6, 6], response[7, 7], response[8, 8] = np.nan, np.inf, -1.1e30, 0
+    image[5, 5], image[6, 6], response[7, 7], response[8, 8] = np.nan, -999, -1.1e30, 0
     save(tmp_path / "rrhr.fits", response)
     seen = observe(
         save(tmp_path / "a.fits", image, UPRIGHT), response="rrhr.fits", neighbours="keep"
@@ -220,6 +244,7 @@ def test_with_no_wcs_a_pixel_scale_and_a_centre_do(tmp_path):
         ({}, {"response": "short.fits"}, "truncated"),
         ({}, {"response": "short.fits.gz"}, "damaged"),
         ({}, {"response": "absent.fits"}, "no such file"),
+        ({}, {"sigma": 1, "unit": "counts/s"}, "needs no response"),
         ({}, {"size": 3}, "only 4 pixels"),
     ],
 )

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,12 +88,18 @@ def calibrate(
     wavelength = needed("data.wavelength", data.wavelength, band.wavelength)
     written = stated_unit(config, image)
     counted = not data.gaussian or data.response is not None
-    unit = "ct/s" if counted else written
+    unit = "ct/s" if counted else str(_parse_unit(written))
+    physical = flux_density(written, wavelength, pixel_scale)
+    if data.gaussian and counted and (physical or _is_count_rate(written, image, blank=False)):
+        raise InputError(
+            "data.response: the image is a rate or a flux already, so with data.sigma it needs "
+            "no response; remove the key"
+        )
     if data.zero_point is not None:
         f_nu = AB_ZERO * 10 ** (-0.4 * data.zero_point)
-    elif not counted and (physical := flux_density(written, wavelength, pixel_scale)):
+    elif not counted and physical:
         f_nu = physical
-    elif band.count_flux and (counted or _is_count_rate(written, image)):
+    elif band.count_flux and (counted or _is_count_rate(written, image, blank=True)):
         f_nu, unit = band.count_flux * wavelength**2 / LIGHT_SPEED, "ct/s"
     else:
         raise InputError(
@@ -111,25 +117,35 @@ def stated_unit(config: DustConfig, image: Plane | None) -> str:
     return config.data.unit or str((image and image.keyword("BUNIT", "SIGUNIT")) or "")
 
 
-def _is_count_rate(unit: str, image: Plane | None) -> bool:
-    """GALEX leaves BUNIT blank, in its count maps too."""
+def _is_count_rate(unit: str, image: Plane | None, blank: bool) -> bool:
+    """GALEX leaves BUNIT blank, and tells by the file's name; failing that, `blank` is assumed."""
     if not unit:
-        return image is None or "-cnt" not in image.path.name
+        named = re.search(r"[-_](cnt|int|intbgsub)[-_.]", image.path.name) if image else None
+        return named[1] != "cnt" if named else blank
     return bool(
         re.fullmatch(r"cps|(ct|cnt|count|photon)s? ?(/ ?s(ec)?|s-1)(/pix(el)?)?", unit.lower())
     )
+
+
+def _parse_unit(text: str) -> Any:
+    """The astropy unit of one pixel's value; dimensionless if the text names none."""
+    import astropy.units as u
+
+    text = re.sub(r"(?i)\s*/\s*pix(el)?|\s+pix(el)?-1", "", text)
+    text = {"JY": "Jy", "MJY/SR": "MJy/sr", "nanomaggies": "nanomaggy"}.get(text, text)
+    try:
+        return u.Unit(text)
+    except ValueError:
+        return u.one
 
 
 def flux_density(unit: str, wavelength: float, pixel_scale: float) -> float | None:
     """A pixel value of 1 in erg/s/cm2/Hz, if `unit` is a flux density or a surface brightness."""
     import astropy.units as u
 
-    text = re.sub(r"(?i)\s*/\s*pix(el)?|\s+pix(el)?-1", "", unit)
-    text = {"JY": "Jy", "MJY/SR": "MJy/sr", "nanomaggies": "nanomaggy"}.get(text, text)
     per_frequency = u.spectral_density(wavelength * u.AA) + u.zero_point_flux(3631 * u.Jy)
     for area in (1, (pixel_scale * u.arcsec) ** 2):
-        try:
-            return float((area * u.Unit(text)).to_value(u.Jy, per_frequency)) * JANSKY
-        except (TypeError, ValueError):
-            continue
+        pixel = area * _parse_unit(unit)
+        if pixel.unit.is_equivalent(u.Jy, per_frequency):
+            return float(pixel.to_value(u.Jy, per_frequency)) * JANSKY
     return None

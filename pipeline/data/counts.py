@@ -10,6 +10,7 @@ from ..arrays import Bools, Floats
 from ..errors import InputError
 from .fits import split_extension
 
+NOT_POISSON = "does not hold Poisson counts, as the Cash likelihood needs"
 GAUSSIAN = "or give data.sigma (a map or a number) for a Gaussian likelihood"
 FEWEST_SINGLES = 20  # one-photon pixels that it takes to measure a response
 FEW_PHOTONS = 4  # up to here a pixel's count is plain even if the response is off by a tenth
@@ -29,7 +30,7 @@ def to_counts(
     image: Floats, response: Floats | None, good: Bools, name: str
 ) -> tuple[Floats, Floats]:
     """Counts and response from a count or rate image, judged by its `good` pixels."""
-    refusal = f"{name} does not hold Poisson counts, as the Cash likelihood needs"
+    refusal = f"{name} {NOT_POISSON}"
     if np.any(image[good] < 0):
         raise InputError(
             f"{refusal}: it has negative pixels, so its sky was subtracted or it was resampled. "
@@ -124,12 +125,14 @@ def recover_response(rate: Floats, good: Bools) -> Floats | None:
 
 def _interpolate(values: Floats, known: Bools, reach: float = 1.5) -> Floats:
     """A local mean of the known values, `reach` spacings wide, and wider across their gaps."""
-    total, weight = 1e-9 * np.median(values[known]), 1e-9
     spacing = np.sqrt(known.size / known.sum())
-    for width, trust in ((reach * spacing, 1.0), (8 * spacing, 1e-3)):
-        total = total + trust * ndimage.gaussian_filter(np.where(known, values, 0), width)
-        weight = weight + trust * ndimage.gaussian_filter(known.astype(float), width)
-    return np.asarray(total / weight)
+
+    def spread(image: Floats) -> Floats:
+        far = ndimage.uniform_filter(image, 2 * int(14 * spacing) + 1)
+        return np.asarray(ndimage.gaussian_filter(image, reach * spacing) + 1e-3 * far)
+
+    total = spread(np.where(known, values, 0)) + 1e-9 * np.median(values[known])
+    return np.asarray(total / (spread(known.astype(float)) + 1e-9))
 
 
 def _unexposed(empty: Bools, good: Bools) -> Bools:

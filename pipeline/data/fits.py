@@ -11,14 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from astropy.io import fits
-from astropy.utils.exceptions import AstropyWarning
 
 from ..arrays import Floats
 from ..errors import InputError
 from .files import require_file
 
-SENTINEL = 1e29  # pipelines mark missing pixels with values such as -1.1e30
+HUGE = 1e29  # pipelines mark missing pixels with values such as -1.1e30, or with these:
+SENTINELS = (-99, -999, -9999, -99999, -999999, -(2**15), -(2**31))
 Window = tuple[slice, slice]  # rows, columns
 
 
@@ -49,6 +48,9 @@ def reading(path: Path) -> Iterator[None]:
 @contextmanager
 def open_fits(path: Path) -> Iterator[Any]:
     """The file's HDUList. Nothing is read until asked for; ask within `reading`."""
+    from astropy.io import fits
+    from astropy.utils.exceptions import AstropyWarning
+
     require_file(path)
     with warnings.catch_warnings(), ExitStack() as stack:
         warnings.simplefilter("ignore", AstropyWarning)
@@ -93,12 +95,14 @@ class Plane:
         return None
 
     def read(self, window: Window | None = None) -> Floats:
-        """Only these pixels are read. Missing ones are NaN."""
-        wanted = iter(window or self.whole)
+        """Only the window's rows are read. Missing pixels are NaN."""
+        rows, columns = window or self.whole
+        # Whole rows take one read. Parts take one each, which unpacks a gzip file from its start.
+        wanted = iter((rows, slice(None)))
         index = tuple(next(wanted) if side > 1 else 0 for side in self.hdu.shape)
         with reading(self.path), np.errstate(invalid="ignore"):
-            pixels = np.array(self.hdu.section[index], dtype=float)
-        pixels[~(abs(pixels) < SENTINEL)] = np.nan
+            pixels = np.array(self.hdu.section[index][:, columns], dtype=float)
+        pixels[~(abs(pixels) < HUGE) | np.isin(pixels, SENTINELS)] = np.nan
         return pixels
 
     @cached_property

@@ -11,7 +11,7 @@ from ..arrays import Bools, Floats
 from ..errors import InputError
 from ..schema.dust import DustConfig
 from .bands import BANDS, Band, band_name, calibrate, flux_density, needed, stated_unit
-from .counts import GAUSSIAN, matching_response, recover_response, to_counts
+from .counts import GAUSSIAN, NOT_POISSON, matching_response, recover_response, to_counts
 from .fits import Plane, Window, open_plane
 from .geometry import bounding_window, locate, window_shape
 from .maps import MAX_PIXELS, read_map
@@ -126,7 +126,7 @@ class Frame:
         if not found.detected:
             raise InputError(
                 "no galaxy shows at the target's position; check the position, "
-                "or give target.d25 to fit it anyway"
+                "or, to fit it anyway, write a config that gives target.d25"
             )
         return found.radius
 
@@ -136,21 +136,13 @@ class Frame:
         data, response, sigma, good = self._pixels(window)
         self._require_data(good, window)
         notes = list(self.notes)
-        if sigma is not None:
-            response = np.ones(data.shape) if response is None else response
-        elif self.image is not None and not self.config.data.noise_free:
-            self._refuse_fluxes(self.image)
-            recovered = response is None
-            data, response = to_counts(data, response, good, self.image.path.name)
-            if recovered:
+        if sigma is None:
+            data, response = self._counts(data, response, good)
+            self._require_data(good & (response > 0), window)
+            if self.response is None:
                 seconds = np.median(response[good & (response > 0)])
                 notes.append(f"One-photon pixels give a response of {seconds:.4g} s.")
-        elif response is None or np.any(data[good] < 0):
-            raise InputError(
-                "expected counts need data.response, in seconds, and no negative pixel; "
-                "or give data.sigma for a Gaussian likelihood"
-            )
-        response[np.isnan(data)] = 0
+        response = np.where(np.isnan(data), 0.0, 1.0 if response is None else response)
         trim = bounding_window(response > 0)
         rows, columns = (
             slice(outer.start + inner.start, outer.start + inner.stop)
@@ -189,13 +181,20 @@ class Frame:
                 return np.asarray(np.where(values > 0, values, np.nan) ** power)
         return None
 
-    def _refuse_fluxes(self, image: Plane) -> None:
-        unit = stated_unit(self.config, image)
+    def _counts(self, data: Floats, response: Floats | None, good: Bools) -> tuple[Floats, Floats]:
+        if self.image is None or self.config.data.noise_free:
+            if response is None or np.any(data[good] < 0):
+                raise InputError(
+                    "expected counts need data.response, in seconds, and no negative pixel; "
+                    + GAUSSIAN
+                )
+            return data, response
+        name, unit = self.image.path.name, stated_unit(self.config, self.image)
         if flux_density(unit, wavelength=1, pixel_scale=1):
             raise InputError(
-                f"{image.path.name} does not hold Poisson counts, as the Cash likelihood needs: "
-                f"it is in {unit}. Use the original counts, {GAUSSIAN}"
+                f"{name} {NOT_POISSON}: it is in {unit}. Use the original counts, {GAUSSIAN}"
             )
+        return to_counts(data, response, good, name)
 
     def _require_data(self, good: Bools, window: Window) -> None:
         y, x = np.ogrid[window]

@@ -163,12 +163,14 @@ def _header(
     lines: list[str], columns: Names, required: Sequence[str]
 ) -> tuple[int, str, list[str]]:
     """The line number, separator and cells of the line that names the most wanted columns."""
-    best, best_score = (0, ",", [line.strip() for line in lines[:1]]), (0, 0, False)
-    for (number, line), separator in product(enumerate(islice(lines, TITLE_LINES), 1), "\t;,| "):
+    best, best_score = (0, ",", [line.strip() for line in lines[:1]]), (0, 0, False, 0)
+    top = enumerate(islice(lines, TITLE_LINES), 1)
+    worded = [(number, line) for number, line in top if re.search("(?i)[a-df-z]", line)]
+    for (number, line), separator in product(worded, "\t;,| "):
         for _, row in _split([line.lstrip("#")], separator):
             found = _find(row, columns)
-            score = (len(found.keys() & required), len(found), bool(found) and line[:1] != "#")
-            if score > best_score:
+            score = (len(found.keys() & required), len(found), line[:1] != "#", -len(row))
+            if found and score > best_score:
                 best, best_score = (number, separator, row), score
     return best
 

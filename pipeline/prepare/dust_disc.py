@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..config import parse_config
+from ..config import overridden, parse_config, to_yaml
 from ..data.fits import open_plane
 from ..data.image import SMALL, mask_neighbours, open_frame
 from ..data.measure import Measurement, measure
@@ -49,12 +49,7 @@ COMMENTS = {
 
 
 def draft(source: Path, given: dict[str, Any], stem: str) -> Draft:
-    given = {**given, "data": {"image": source, **given["data"]}}
-    if "distance" not in given["target"]:
-        raise InputError("give the distance, as in --distance 160 (Mpc)")
-    if not given["target"].keys() & {"ra", "dec", "x", "y"}:
-        given["target"] = {**_middle(source), **given["target"]}
-    config = cast(DustConfig, parse_config(given, Path.cwd()))
+    config = _placed(source, given)
     with open_frame(config) as frame:
         observation = frame.cut_out()
     searched = config.data.neighbours == "mask"
@@ -89,12 +84,21 @@ def draft(source: Path, given: dict[str, Any], stem: str) -> Draft:
     )
 
 
-def _middle(source: Path) -> dict[str, float]:
-    with open_plane(source) as image:
-        rows, columns = image.shape
+def _placed(source: Path, given: dict[str, Any]) -> DustConfig:
+    """The config of the user's options; if they name no place, the target is in the middle."""
+
+    def parsed(*overrides: str) -> DustConfig:
+        image = f"data.image={to_yaml(str(source), inline=True)}"
+        return cast(DustConfig, parse_config(overridden(given, [image, *overrides]), Path.cwd()))
+
+    config = parsed()
+    if (config.target.ra, config.target.x) != (None, None):
+        return config
+    with open_plane(source) as plane:
+        rows, columns = plane.shape
     if rows * columns > STAMP:
         raise InputError("give the target's position: --ra and --dec, or --x and --y")
-    return {"x": (columns + 1) / 2, "y": (rows + 1) / 2}
+    return parsed(f"target.x={(columns + 1) / 2}", f"target.y={(rows + 1) / 2}")
 
 
 def _size(observation: Observation) -> float:
