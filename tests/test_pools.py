@@ -149,7 +149,7 @@ def test_a_seed_gives_one_chain_on_any_pool(tmp_path, eager, model, ranks, walke
 @needs_mpi
 @pytest.mark.parametrize("model", ["Raises", "Exits", "Dies", "PhotonsFail"])
 def test_a_ranks_failure_fails_the_job(tmp_path, model):
-    done = finish(command(model, write_small_galaxy(tmp_path), tmp_path / "run", SHORT, 3))
+    done = finish(command(model, write_small_galaxy(tmp_path), tmp_path / "run", SHORT, 4))
     assert done.returncode not in (0, 2, 3, 75)
     assert model == "Dies" or "Traceback" in done.stderr
 
