@@ -19,8 +19,10 @@ from scipy import stats
 import dustlane
 from benchmarks.report import MOCK, TRUTH, write_run
 from dustlane.cli import main
+from dustlane.config import load_config
 from dustlane.inference import priors
 from dustlane.inference.interfaces import Step
+from dustlane.prepare.mock import write_mock
 from dustlane.report import build, dust_disc, latex, page, style
 from dustlane.report.dust_planes import draw_sample
 from dustlane.report.dust_predictions import predict
@@ -286,6 +288,24 @@ def test_a_chain_of_prior_draws_follows_the_prior_and_decides_nothing(tmp_path, 
     threshold = 0.002 * summary["classification"]["d25"]
     exact = np.log(3 / threshold) / np.log(3 / 0.01)
     assert summary["classification"]["p_high"] == pytest.approx(exact, abs=0.03)
+
+
+def test_a_run_whose_config_was_edited_is_refused(tmp_path, capsys):
+    config = make_run(tmp_path) / "config.yaml"
+    config.write_text(config.read_text().replace("distance: 160", "distance: 80"))
+    assert main(["report", str(tmp_path)]) == 2
+    assert "target.distance was 160" in capsys.readouterr().err
+
+
+def test_a_mock_with_no_sky_at_all_is_a_good_fit(tmp_path, summarise):
+    dark = ["data.psf=4 arcsec"]
+    dark += [
+        f"{part}.{name}=0" for part in ("parameters", "truth") for name in ("bg", "bg_x", "bg_y")
+    ]
+    problem = dustlane.load(write_mock(load_config(MOCK / "config.yaml", dark), tmp_path / "mock"))
+    folder = write_run(tmp_path / "run", problem, TRUTH, WIDTH, steps=50, walkers=32, tau=3)
+    assert summarise(folder)["goodness_of_fit"]["good"]
+    assert np.isfinite(fits.getdata(folder / "model.fits")).all()
 
 
 def test_a_failure_in_the_models_part_leaves_the_summary(tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from .estimates import fingerprint
 from .findings import Findings, Plate, Summary, Verdict
 from .notation import interval
 from .posterior import Posterior
-from .predictive import POOR_FIT, REPLICATES
+from .predictive import POOR_FIT
 
 HEADLINE = ("log_L", "tau", "z_d", "z_s", "incl")
 LOWEST_CHI_SQUARE = 0.7  # per pixel; below it, the errors are overstated by a fifth or more
@@ -104,12 +104,14 @@ def _plates(
     posterior: Posterior, predictions: Predictions, pa: float, group: Summary | None
 ) -> Iterator[Plate]:
     model, name = cast(DustModel, posterior.model), posterior.config.name
+    kernel = dust_figures.smoothing(predictions.expected)
+    replicas = len(predictions.check.replicated)
     stand_in = " Model images in this report are the fast engine's." if model.noisy else ""
     yield Plate(
         "images",
         "Data, model and residuals",
         "The best fit, on the image's own pixels; masked ones are blank. The last panel is data "
-        f"minus model under a Gaussian of sigma {dust_figures.SMOOTHING} pixels.{stand_in}",
+        f"minus model under a Gaussian of sigma {kernel:g} pixels.{stand_in}",
         partial(dust_figures.draw_images, name, predictions),
     )
     yield Plate(
@@ -123,7 +125,7 @@ def _plates(
     yield Plate(
         "predictive",
         "Posterior predictive check",
-        f"Residuals summed in groups of pixels, in the data and in {REPLICATES} noisy images drawn "
+        f"Residuals summed in groups of pixels, in the data and in {replicas} noisy images drawn "
         "from the posterior. Data far to the right are a misfit. The last row decides: the fit is "
         f"poor if its p is below {POOR_FIT}.",
         partial(dust_figures.draw_check, predictions.check),

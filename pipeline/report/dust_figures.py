@@ -15,7 +15,6 @@ from .predictive import Check, weighted_deviates
 from .sky import draw_compass, show_image
 from .style import BLUE, GREEN, GREY, ORANGE, PAGE, PURPLE, draw_bands, literal, new_figure
 
-SMOOTHING = 1.5  # pixels
 UNKNOWN_UNIT = "image units"
 TITLE_WIDTH = 36
 LOOKS = {
@@ -76,18 +75,23 @@ def _round_levels(norm: Normalize) -> list[float]:
     return [level for level in levels if 0 <= norm(level) <= 1]
 
 
+def smoothing(image: Floats) -> float:
+    """The residual's kernel, in pixels: wide enough to be seen in print."""
+    return max(1.5, round(max(image.shape) / 150))
+
+
 def _significance(predictions: Predictions) -> Floats:
     """The residual under a Gaussian kernel, in standard deviations."""
     observation, expected = predictions.observation, predictions.expected
-    sigma = observation.sigma
+    sigma, kernel = observation.sigma, smoothing(expected)
 
-    def smoothed(image: Floats, width: float = SMOOTHING) -> Floats:
+    def smoothed(image: Floats, width: float = kernel) -> Floats:
         fitted = np.where(observation.good, image, 0)
         return np.asarray(gaussian_filter(fitted, width, mode="constant"))
 
-    # The kernel's square is a narrower kernel over 4 pi SMOOTHING^2.
-    variance = smoothed(expected if sigma is None else sigma**2, SMOOTHING / 2**0.5)
-    variance /= 4 * np.pi * SMOOTHING**2
+    # The kernel's square is a narrower kernel over 4 pi times its variance.
+    variance = smoothed(expected if sigma is None else sigma**2, kernel / 2**0.5)
+    variance /= 4 * np.pi * kernel**2
     with np.errstate(all="ignore"):  # deep inside a mask
         return weighted_deviates(
             smoothed(observation.data), smoothed(expected), variance, sigma is None

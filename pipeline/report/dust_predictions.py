@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, eye_array, vstack
 
 from .. import models
@@ -20,6 +21,7 @@ MOST_DRAWS, FEWEST_DRAWS, DRAWN_PIXELS = 200, 40, 20_000_000
 MOST_BINS = 40
 LEAST_FILLING = 0.2  # a bin that masks or the image's edge leave emptier is not drawn
 FEWEST_BLOCKS = 8
+FEWEST_COUNTS = 1e-9
 
 
 class Frame(NamedTuple):
@@ -60,7 +62,7 @@ class Predictions:
 
     @property
     def expected(self) -> Floats:
-        return np.asarray(sum(self.best.values()))
+        return _total(self.observation, list(self.best.values()))
 
     @property
     def chi_square(self) -> Floats:
@@ -89,12 +91,15 @@ def predict(posterior: Posterior) -> Predictions:
     for index, draw in enumerate(posterior.draws(count)):
         images = model.components(dict(zip(posterior.names, draw, strict=True)))
         parts = np.array([images[name][good] for name in best])
-        expected[index] = parts.sum(0)
+        expected[index] = _total(observation, parts)
         for strip, summed in zip(strips, sums, strict=True):
             summed[:, index] = (strip.shares @ parts.T).T
     vertical, radial = (
         _profile(
-            observation, np.sum([*best.values()], 0), strip, dict(zip(best, summed, strict=True))
+            observation,
+            _total(observation, list(best.values())),
+            strip,
+            dict(zip(best, summed, strict=True)),
         )
         for strip, summed in zip(strips, sums, strict=True)
     )
@@ -106,6 +111,12 @@ def predict(posterior: Posterior) -> Predictions:
     sigma = None if observation.sigma is None else observation.sigma[good]
     check = predictive.check(observation.data[good], expected, sigma, groupings, posterior.rng())
     return Predictions(observation, best, vertical, radial, check)
+
+
+def _total(observation: Observation, parts: ArrayLike) -> Floats:
+    """Where there is no sky, the FFT's rounding could leave counts below zero."""
+    total: Floats = np.sum(np.asarray(parts), 0)
+    return np.maximum(total, FEWEST_COUNTS) if observation.sigma is None else total
 
 
 def _fast_model(posterior: Posterior) -> DustModel:

@@ -7,11 +7,14 @@ import numpy as np
 
 from .. import models
 from ..arrays import Floats
+from ..config import parse_config
+from ..errors import InputError
 from ..inference import priors
 from ..inference.convergence import FEWEST_STEPS
 from ..inference.resolution import at_resolution
 from ..protocol import Parameter
-from ..store.run import Run
+from ..store.provenance import changed_settings
+from ..store.run import CONFIG, Run
 from .constraints import follows_prior, pressed_bound
 
 BLOCK = 64  # steps read at a time
@@ -29,9 +32,9 @@ class Posterior:
         self.run, self.config, self.data = run, run.config, run.data
         coarsest = models.kind(self.config.model).build(self.config, self.data)
         self.model = at_resolution(coarsest, run.recall("resolution"))
-        known = {each.name: each for each in (*self.model.sampled, *self.model.integrated)}
-        self.names = run.names
-        self.parameters = tuple(known[name] for name in self.names)
+        self.parameters = (*self.model.sampled, *self.model.integrated)
+        self.names = tuple(parameter.name for parameter in self.parameters)
+        _check_describes_chain(run, self.names)
         # Until there are steps to keep, the chain's second half stands in for them.
         self.start = run.burn_in if run.steps - run.burn_in >= FEWEST_STEPS else run.steps // 2
         self.chain = _read_chain(run)
@@ -103,6 +106,21 @@ class Posterior:
                     value += period * round((self.best[parameter.name] - value) / period)
                 truth[parameter.name] = value
         return truth
+
+
+def _check_describes_chain(run: Run, names: tuple[str, ...]) -> None:
+    """An edited config.yaml would pair the samples with a model that did not give them."""
+    sampled_with = parse_config(run.definition["config"], run.path)
+    if changes := changed_settings(sampled_with, run.config):
+        raise InputError(
+            f"{run.path / CONFIG} is no longer its chain's config: {'; '.join(changes)}. "
+            "Undo the edit, or fit the new config into another folder"
+        )
+    if names != run.names:
+        raise InputError(
+            f"{run.path} has other parameters than this version's model; report on it with "
+            f"the dustlane that its {CONFIG} names"
+        )
 
 
 def _read_chain(run: Run) -> Floats:

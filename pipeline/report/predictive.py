@@ -6,6 +6,7 @@ the worst group. The largest of them all is set against the same in images drawn
 posterior, which makes the p-value hold at any count level, and pays for looking many times.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -16,8 +17,7 @@ from scipy.special import ndtr, ndtri, xlogy
 
 from ..arrays import Floats
 
-REPLICATES = 400
-BATCH = 2_000_000  # pixels simulated at a time
+REPLICATES = 400  # at least
 POOR_FIT = 0.01  # the p-value below which a fit is called poor
 ALMOST_ONE = 1 - 1e-9
 KINDS = ("scatter", "outlier")
@@ -63,20 +63,19 @@ def check(
 ) -> Check:
     """`expected` is [posterior draw, pixel]; the noise is Poisson unless `sigma` is given."""
     sums = {name: _summing(labels) for name, labels in groupings.items() if (labels >= 0).any()}
-    draws = np.arange(REPLICATES) % len(expected)
-    observed, replicated = [], []
-    for batch in np.array_split(draws, min(REPLICATES, 1 + REPLICATES * len(data) // BATCH)):
-        model = np.ascontiguousarray(expected[batch].T, float)
-        noisy = rng.poisson(model) if sigma is None else rng.normal(model, sigma[:, None])
-        by_grouping = []
-        for matrix in sums.values():
-            variance = None if sigma is None else (matrix @ sigma**2)[:, None]
-            summed = matrix @ model
-            pair = (matrix @ data)[:, None], matrix @ noisy
-            by_grouping.append([_discrepancies(each, summed, variance) for each in pair])
-        observed.append(np.hstack([real for real, _ in by_grouping]))
-        replicated.append(np.hstack([replica for _, replica in by_grouping]))
-    real, replicas = np.vstack(observed), np.vstack(replicated)
+    variances = [None if sigma is None else matrix @ sigma**2 for matrix in sums.values()]
+    shape = (math.ceil(REPLICATES / len(expected)), len(data))
+    found = []
+    for draw in expected:
+        model = draw.astype(float)
+        noisy = rng.poisson(model, shape) if sigma is None else rng.normal(model, sigma, shape)
+        images = np.column_stack([data, noisy.T])
+        by_grouping = [
+            _discrepancies(np.ascontiguousarray((matrix @ images).T), matrix @ model, variance)
+            for matrix, variance in zip(sums.values(), variances, strict=True)
+        ]
+        found.append(np.hstack(by_grouping))
+    real, replicas = np.array(found)[:, 0], np.vstack([each[1:] for each in found])
     centre, spread = replicas.mean(0), np.maximum(replicas.std(0), 1e-12)
     names = [f"{name}: {kind}" for name in sums for kind in KINDS]
     return Check(names, (real - centre) / spread, (replicas - centre) / spread)
@@ -90,7 +89,7 @@ def _summing(labels: Labels) -> csr_array:
 
 
 def _discrepancies(data: Floats, model: Floats, variance: Floats | None) -> Floats:
-    """[draw, 2]: the excess variance, and the largest deviate, of sums [group, draw].
+    """[image, 2]: the excess variance, and the largest deviate, of sums [image, group].
 
     Both are made nearly Gaussian, or the one with the longest tail would mask the others.
     """
@@ -98,11 +97,11 @@ def _discrepancies(data: Floats, model: Floats, variance: Floats | None) -> Floa
     if variance is None:
         # For Poisson counts (d - m)^2 - d has mean 0 and variance 2 m^2 however small m is.
         # Adding 1 to Pearson's denominator keeps a lone photon from outweighing all else.
-        excess = ((squared - data) / (model + 1)).sum(0)
-        excess /= np.sqrt(2 * ((model / (model + 1)) ** 2).sum(0))
+        excess = ((squared - data) / (model + 1)).sum(1)
+        excess /= np.sqrt(2 * ((model / (model + 1)) ** 2).sum())
     else:
-        excess = (squared / variance - 1).sum(0) / np.sqrt(2 * groups)
-    chance = 2 * ndtr(-abs(deviates(data, model, variance)).max(0))
+        excess = (squared / variance - 1).sum(1) / np.sqrt(2 * groups)
+    chance = 2 * ndtr(-abs(deviates(data, model, variance)).max(1))
     among_all = -np.expm1(groups * np.log1p(-np.minimum(chance, ALMOST_ONE)))
     outlier = -ndtri(np.clip(among_all, 1e-300, ALMOST_ONE))
     return np.column_stack([np.cbrt(1 + excess * np.sqrt(2 / groups)), outlier])
