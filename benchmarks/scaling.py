@@ -1,6 +1,8 @@
 """What more cores and ranks gain, and what checkpoints and diagnostics cost. Needs a quiet machine.
 
-python -m benchmarks.scaling [cores] [cheap] [upkeep] [ranks]
+python -m benchmarks.scaling [cores] [cheap] [upkeep] [ranks] [whole]
+
+The default is all but `whole`, which takes as long again.
 """
 
 import argparse
@@ -17,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
+import dustlane
 from dustlane.cluster import resources
 from dustlane.inference.local import LocalPool
 from dustlane.inference.pools import Pool
@@ -89,7 +92,6 @@ def result(process):
 
 def time_steps(run, workers):
     """Print the seconds a step of a real `fit` takes, once its workers are up."""
-    from dustlane import fit
     from dustlane.store.chain import ChainWriter
 
     append, times = ChainWriter.append, []
@@ -103,7 +105,7 @@ def time_steps(run, workers):
 
     ChainWriter.append = timed
     with suppress(Enough, ChildProcessError):
-        fit(CONFIG, run, workers=workers)
+        dustlane.fit(CONFIG, run, overrides=["sampler.moves=stretch"], workers=workers)
 
 
 def cores(folder):
@@ -121,10 +123,28 @@ def cores(folder):
         seconds["mpi"].append(result(resume("a", 1, ranks=3)))
     one, local, mpi = map(statistics.median, seconds.values())
     ceiling = sum(one / result(process) for process in [resume("a", 1), resume("b", 1)])
-    print(f"fgc79_mock, one core: {1e3 * one:.1f} ms a step")
+    print(f"fgc79_mock, stretch move, one core: {1e3 * one:.1f} ms a step")
     print(f"two local cores: {one / local:.2f} times one")
     print(f"mpiexec -n 3 on two cores: {one / mpi:.2f} times one")
     print(f"two separate fits at once (the machine's ceiling): {ceiling:.2f} times one")
+
+
+def time_fit(run, workers):
+    """Print the seconds from a cold start to convergence, and to the end of the report."""
+    begin = time.time()
+    finished = dustlane.fit(CONFIG, run, workers=workers)
+    if resources.is_first_rank():
+        first_of_report = (finished.path / "summary.json").stat().st_mtime
+        print(json.dumps([first_of_report - begin, time.time() - begin]))
+
+
+def whole(folder):
+    """The default fit, in which learning the moves and drawing the report use one core."""
+    one = np.array(result(start("time_fit", str(folder / "one"), 1)))
+    print("default fit, one core: {:.0f} s to the summary, {:.0f} s with figures".format(*one))
+    for name, workers, ranks in (("two local cores", 2, 1), ("mpiexec -n 3", 1, 3)):
+        gain = one / result(start("time_fit", str(folder / name), workers, ranks=ranks))
+        print("{}: {:.2f} times one to the summary, {:.2f} with figures".format(name, *gain))
 
 
 def time_batches(pool, model, points, count):
@@ -148,13 +168,12 @@ def cheap(folder):
 
 def upkeep(folder):
     """A free likelihood runs the real sampler and store; the dust model's cost is then added."""
-    from dustlane import load
     from dustlane.cluster.signals import StopRequest
     from dustlane.schema.sampler import SamplerConfig
     from dustlane.session import Session
     from dustlane.store.chain import ChainWriter
 
-    problem = load(CONFIG)
+    problem = dustlane.load(CONFIG)
     truth = np.tile([problem.config.truth[p.name] for p in problem.model.sampled], (1000, 1))
     begin = time.perf_counter()
     problem.model.evaluate(truth, np.zeros(len(truth), np.uint64), False)
@@ -184,7 +203,10 @@ def upkeep(folder):
 
     model = Gaussian()
     for steps in (USUAL_STEPS, 10 * USUAL_STEPS):
-        settings, pool = SamplerConfig(walkers=113, ess=10**9, max_steps=steps), Pool()
+        settings, pool = (
+            SamplerConfig(walkers=113, moves="stretch", ess=10**9, max_steps=steps),
+            Pool(),
+        )
         with Watched.create(folder / f"{steps}.h5", [p.name for p in model.sampled]) as chain:
             begin = time.perf_counter()
             Session(model, settings, chain, pool, StopRequest(), 0.0).run()
@@ -214,9 +236,9 @@ def ranks(folder, count=64, seconds=3.0):
 
 
 def main():
-    parts = {part.__name__: part for part in (cores, cheap, upkeep, ranks)}
+    parts = {part.__name__: part for part in (cores, cheap, upkeep, ranks, whole)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), metavar="PART")
+    parser.add_argument("parts", nargs="*", default=list(parts)[:-1], metavar="PART")
     with tempfile.TemporaryDirectory() as folder, resources.one_thread():
         for name in parser.parse_args().parts:
             parts[name](Path(folder))
