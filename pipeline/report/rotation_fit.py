@@ -111,7 +111,7 @@ class Fit:
 
     @cached_property
     def correlogram(self) -> Correlogram:
-        """Mean products of residuals in rings of separation, over their mean square."""
+        """Mean products of residuals in rings of separation, over their variance."""
         positions, spacing = self.model.residuals.positions, self.model.guess["spacing"]
         anchors = self.posterior.rng().permutation(len(positions))[: PAIRS // len(positions)]
         distance = np.linalg.norm(positions[anchors, None] - positions, axis=2)
@@ -124,7 +124,7 @@ class Fit:
         def mean(values: Floats) -> Floats:
             return np.asarray(np.bincount(ring.ravel(), values.ravel())[filled] / counts[filled])
 
-        fields = (self.standardised, self.whitened)
+        fields = [field - field.mean() for field in (self.standardised, self.whitened)]
         return Correlogram(
             mean(distance), *(mean(np.outer(f[anchors], f)) / np.mean(f**2) for f in fields)
         )
