@@ -51,6 +51,11 @@ def _scaled(path):
     return path
 
 
+def _unpadded(path):
+    path.write_bytes(save(path, COUNTS, UPRIGHT).read_bytes()[: 2880 + COUNTS.nbytes])
+    return path
+
+
 def _mirrored(path):
     return save(path, COUNTS[:, ::-1], sky_wcs(mirrored=True))
 
@@ -71,6 +76,8 @@ WAYS = {
     "extension": lambda path: _extension(path, fits.ImageHDU(COUNTS, UPRIGHT.to_header())),
     "unsigned": lambda path: save(path, COUNTS.astype("u2"), UPRIGHT),
     "scaled": _scaled,
+    "unpadded": _unpadded,
+    "slips": lambda path: save(path, COUNTS, UPRIGHT, CTYPE2="DEC---TAN", CUNIT1="Degree"),
     "spare axes": lambda path: save(path, COUNTS[None, None], UPRIGHT),
     "rate": lambda path: save(path, COUNTS / np.float32(EXPOSURE), UPRIGHT),
     "in a tile": _in_a_tile,
@@ -258,6 +265,19 @@ def test_unusable_input_is_refused_with_its_cause(tmp_path, target, data, messag
         (tmp_path / name).write_bytes(whole[: len(whole) // 2])
     with pytest.raises(InputError, match=message):
         observe(image, target, **data)
+
+
+@pytest.mark.parametrize(
+    "cards",
+    [
+        {"RADESYS": "GAPPT"},
+        {"CTYPE1": "RA", "CTYPE2": "DEC"},
+        {"CTYPE1": "ELON-TAN", "CTYPE2": "ELAT-TAN"},
+    ],
+)
+def test_a_wcs_that_would_be_misread_is_not_used(tmp_path, cards):
+    with pytest.raises(InputError, match="no usable WCS"):
+        observe(save(tmp_path / "a.fits", COUNTS, UPRIGHT, **cards))
 
 
 def test_a_cut_out_past_the_limit_is_refused(tmp_path):

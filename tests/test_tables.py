@@ -51,9 +51,10 @@ def test_astropy_tables_keep_their_units_and_gaps(tmp_path, suffix):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("name;ra;dec\nA;10,477;41,954", "line 2: ra = '10,477': .* decimals or thousands"),
         (
-            CLEAN.replace("1700.25", '"1,700"'),
-            "line 3: distance = '1,700': .* decimals or thousands",
+            "name;ra;dec;distance\nA;10,5;41,954;1.700",
+            "distance = '1.700': .* decimals or thousands",
         ),
         (CLEAN.replace(".", ","), "line 2 has 9 values under 6 column names"),
         (CLEAN.replace("160", "far"), "line 2: distance = 'far'"),

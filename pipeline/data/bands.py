@@ -134,9 +134,10 @@ def _parse_unit(text: str) -> Any:
     text = re.sub(r"(?i)\s*/\s*pix(el)?|\s+pix(el)?-1", "", text)
     text = {"JY": "Jy", "MJY/SR": "MJy/sr", "nanomaggies": "nanomaggy"}.get(text, text)
     try:
-        return u.Unit(text)
+        unit = u.Unit(text)
     except ValueError:
         return u.one
+    return unit if isinstance(unit, u.UnitBase) else u.one  # magnitudes do not add
 
 
 def flux_density(unit: str, wavelength: float, pixel_scale: float) -> float | None:

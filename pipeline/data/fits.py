@@ -52,18 +52,18 @@ def open_fits(path: Path) -> Iterator[Any]:
     from astropy.utils.exceptions import AstropyWarning
 
     require_file(path)
-    with warnings.catch_warnings(), ExitStack() as stack:
-        warnings.simplefilter("ignore", AstropyWarning)
-        warnings.filterwarnings("error", "File may have been truncated")
-        try:
-            with reading(path):
-                hdus = stack.enter_context(fits.open(path, memmap=False))
-                hdus.verify("silentfix+ignore")
-        except AstropyWarning:
+    with warnings.catch_warnings(record=True) as heard, ExitStack() as stack:
+        warnings.simplefilter("always", AstropyWarning)
+        with reading(path):
+            hdus = stack.enter_context(fits.open(path, memmap=False))
+            hdus.verify("silentfix+ignore")
+        short = any("truncated" in str(warning.message) for warning in heard)
+        # A file that lacks only its padding is whole.
+        if short and hdus[-1].fileinfo()["datLoc"] + hdus[-1].size > path.stat().st_size:
             raise InputError(
                 f"{path} is damaged: it is truncated, shorter than its header says; "
                 "get a fresh copy"
-            ) from None
+            )
         yield hdus
 
 
@@ -109,19 +109,33 @@ class Plane:
     def wcs(self) -> Any:
         """The celestial WCS of the two image axes, or None if there is no usable one."""
         from astropy.wcs import WCS
+        from astropy.wcs.utils import wcs_to_celestial_frame
 
-        header = self.hdu.header.copy()
-        for key in header["CTYPE*"]:  # such as DEC---TAN, with a dash too many
-            if parts := re.fullmatch(r"([A-Z]{2,4})-+([A-Z]{3}.*)", str(header[key])):
-                header[key] = f"{parts[1]:-<4}-{parts[2]}"
-        axes = [n for n, side in enumerate(self.hdu.shape[::-1], 1) if side > 1]
+        header = _mended(self.hdu.header)
         if not any(re.match(r"CDELT[12]|(CD|PC)\d+_\d", key) for key in header):
             return None
         try:
-            wcs = WCS(header, naxis=axes)
+            wcs = WCS(
+                header, naxis=[n for n, side in enumerate(self.hdu.shape[::-1], 1) if side > 1]
+            )
+            wcs_to_celestial_frame(wcs)
         except (ValueError, KeyError, MemoryError):  # wcslib's errors for a malformed header
             return None
-        return wcs if wcs.is_celestial else None
+        # astropy would take ecliptic axes for equatorial ones, and axes with no projection as flat
+        known = wcs.is_celestial and re.match(r"(RA--|GLON)-\w{3}", wcs.wcs.ctype[wcs.wcs.lng])
+        return wcs if known else None
+
+
+def _mended(header: Any) -> Any:
+    """A copy without the common slips: DEC---TAN, with a dash too many, and 'Degrees'."""
+    header = header.copy()
+    for key in header["CTYPE*"]:
+        if parts := re.fullmatch(r"([A-Z]{2,4})-+([A-Z]{3}.*)", str(header[key])):
+            header[key] = f"{parts[1]:-<4}-{parts[2]}"
+    for key in header["CUNIT*"]:
+        if str(header[key]).lower().startswith("deg"):
+            header[key] = "deg"
+    return header
 
 
 @contextmanager

@@ -89,7 +89,8 @@ def _regions(shape: str, frame: str, place: str) -> list[Any]:
             )
     except (ValueError, TypeError, IndexError, KeyError, Warning):
         found = []
-    if not found:
+    cornerless = shape.startswith("polygon") and len(re.findall(r"[^\s,()]+", shape)) < 7
+    if not found or cornerless or re.search("nan|inf", shape):
         raise InputError(
             f"data.mask: {place}: '{shape:.80}' is not a valid region in the {frame} frame"
         )

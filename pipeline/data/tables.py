@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from .fits import is_fits, open_fits, reading, split_extension
 MAX_BYTES = 64 * 2**20
 TITLE_LINES = 500  # how far down the header may stand
 MISSING = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"}
+DECIMAL = re.compile(r"[-+]?[\d.,]*\d([.,])\d+([eE][-+]?\d+)?")
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*(?!\d)")
 NOT_DATA = re.compile(r"#(?!.*[!?]$|N/A)|(totals?|sum|mean|average):?$", re.IGNORECASE)
 UNIT_SUFFIXES = {"deg": "deg", "arcsec": "arcsec", "arcmin": "arcmin", "kpc": "kpc", "mpc": "Mpc"}
 Names = Mapping[str, Sequence[str]]
@@ -71,16 +74,25 @@ class Table:
         )
 
     def _with_decimal_points(self, name: str) -> list[str]:
-        """A comma is a decimal mark, unless it may as well group thousands."""
+        """In 1,234 or 1.234 the mark may group thousands; the table's other numbers tell."""
         cells = [cell.replace("\N{MINUS SIGN}", "-") for cell in self.cells[name]]
-        commas = [row for row, cell in enumerate(cells) if "," in cell]
-        grouped = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(?![\d,])")
-        if commas and all(grouped.match(cells[row]) for row in commas):
-            if any("." in cell for cell in cells):
-                return [cell.replace(",", "") for cell in cells]
-            fix = "the comma may mark decimals or thousands; use a decimal point and no grouping"
-            raise self.fault(commas[0], name, fix)
-        return [cell.replace(",", ".") for cell in cells]
+        marks = self._decimal_marks
+        for row, cell in enumerate(cells):
+            grouped = GROUPED.match(cell)
+            if not grouped or marks == {","} == {grouped[1]}:
+                cells[row] = cell.replace(",", ".")
+            elif marks == {"."}:
+                cells[row] = cell.replace(",", "")
+            elif "," in marks | {grouped[1]}:
+                fix = "it may mark decimals or thousands; use a decimal point and no grouping"
+                raise self.fault(row, name, fix)
+        return cells
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """Those in numbers that leave no doubt."""
+        numbers = (DECIMAL.fullmatch(cell) for column in self.cells.values() for cell in column)
+        return {number[1] for number in numbers if number and not GROUPED.fullmatch(number[0])}
 
 
 def read_table(path: Path, columns: Names, required: Sequence[str] = ()) -> Table:

@@ -59,9 +59,9 @@ def simulate(
     data: dict[str, Any] = {key: Path(f"{key}.fits") for key in maps}
     data |= config.data.model_dump(include=kept, exclude_none=True)
     data |= {"band": frame.band_name, "size": "whole", "neighbours": "keep"}
-    if observation.sigma is not None:
+    if "response" not in maps:
         data["unit"] = observation.rate_unit or None
-    elif rng is None:
+    if observation.sigma is None and rng is None:
         data["noise_free"] = True
     if isinstance(config.data.psf, Path):
         file, extension = split_extension(config.data.psf)
