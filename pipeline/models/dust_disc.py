@@ -59,7 +59,7 @@ class DustModel:
         self.noisy = config.engine.name == "montecarlo"
         self.parts = montecarlo.batches(config.engine.photons) if self.noisy else 1
         self.shear: Shear | None = None
-        if "log_L" in self.parameters.names and "log_L" not in self.parameters.tied.values():
+        if "log_L" in self.parameters.names:
             self.shear = Shear("log_L", *((-0.7, 0.7) if self._found.detected else (-3, 3)))
         self._photons = config.engine.photons
         self._components = Components.of(config)

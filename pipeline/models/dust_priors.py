@@ -66,7 +66,7 @@ def slots(
     ]
     components = Components.of(config)
     return [
-        Slot("log_L", luminosity, "", r"\log L", 20, 60),
+        Slot("log_L", luminosity, "dex(erg/s)", r"\log L", 20, 60),
         *dust,
         *stars[1:],
         *_geometry(found, observation),
@@ -114,7 +114,10 @@ def _sky(found: Measurement, observation: Observation) -> list[Slot]:
     low = max(found.sky - width, 0) if counted else found.sky - width
     digits = 1 - math.floor(math.log10(width))
     level = Prior("uniform", round(low, digits), round(max(found.sky, low) + width, digits))
-    unit, per_pixel = observation.rate_unit, f"{observation.rate_unit or 1} / pix"
+    from astropy.units import Unit
+
+    unit = observation.rate_unit
+    per_pixel = str(Unit(unit) / Unit("pix"))
     across, up = (_rounded(4 * width / side) for side in observation.data.shape[::-1])
     return [
         Slot("bg", level, unit, "b"),
