@@ -23,7 +23,7 @@ def _progress(summary: Summary, wanted_ess: int) -> str:
     length = kept / max(row["tau"] for row in rows)
     r_hats = [row["r_hat"] for row in rows]
     return (
-        f"The {kept:,} steps after burn-in span {length:.0f} autocorrelation times "
+        f"The {kept:,} steps after burn-in span {length:,.1f} autocorrelation times "
         f"({LENGTH_IN_TAU} needed), and the smallest ESS is {min(row['ess'] for row in rows):,.0f} "
         f"({wanted_ess:,} asked for). "
         + (
@@ -44,8 +44,8 @@ def warnings(summary: Summary) -> Iterator[str]:
             f"The last refinement of the model's grid still changed ln L with a scatter of "
             f"{resolution['scatter']:.2f}, and there is no finer one; the aim is {TOLERANCE}."
         )
-    for stall in summary["stalls"]:
-        yield f"The chain stalled at step {stall['step']:,}: {stall['reason']}."
+    if summary["stalls"] and (stall := summary["stalls"][-1])["step"] > summary["burn_in"]:
+        yield f"The chain last stalled at step {stall['step']:,}: {stall['reason']}."
 
 
 def _prior_warnings(rows: dict[str, Summary]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from ..protocol import Parameter
 from .notation import common_exponent
 
 LOG_SPAN = 20  # a parameter with a log prior gets a log axis once it ranges over this factor
+PADDING = 0.04
 MARGIN = 0.09  # ticks keep this share of the axis from its ends, clear of the next panel's
 
 
@@ -29,11 +30,18 @@ class Scale:
         """Holds all but the farthest samples, and the truth."""
         ends = [*np.percentile(samples, [0.1, 99.9]), *([] if truth is None else [truth])]
         low, high = float(min(ends)), float(max(ends))
-        if parameter.prior.kind == "log" and high > LOG_SPAN * low > 0:
-            factor = (high / low) ** 0.04
-            return cls(low / factor, high * factor, log=True)
-        pad = max(0.04 * (high - low), 1e-9 * abs(high)) or 1.0
-        return cls(low - pad, high + pad, log=False)
+        log = parameter.prior.kind == "log" and high > LOG_SPAN * low > 0
+        if log:
+            factor = (high / low) ** PADDING
+            start, end = low / factor, high * factor
+        else:
+            pad = max(PADDING * (high - low), 1e-9 * abs(high)) or 1.0
+            start, end = low - pad, high + pad
+        # Room beyond a bound would make a posterior that presses on it seem to fall off.
+        floor, ceiling = parameter.prior.low, parameter.prior.high
+        return cls(
+            floor if start < floor < low else start, ceiling if high < ceiling < end else end, log
+        )
 
     @property
     def exponent(self) -> int:

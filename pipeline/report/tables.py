@@ -1,5 +1,7 @@
 """A summary's numbers as tables, for the terminal and the page."""
 
+import math
+
 from .findings import Summary, Table
 from .notation import figures, rounding, unit_text
 
@@ -46,7 +48,7 @@ def estimates(summary: Summary, brief: bool = False) -> Table:
         )
         cells.append([*line, figures(row["tau"], ".1f"), figures(row["ess"], ",.0f"), remark(row)])
     note = "The best fit is the sample of highest likelihood. The autocorrelation time is in steps."
-    offsets = " The median is off the truth by that many of its 68% errors on the truth's side."
+    offsets = " In 'off by', a truth on a 68% limit is 1 sd from the median, and on a 95% one, 2."
     return Table("Parameters", header, cells, note + offsets * truths)
 
 
@@ -55,9 +57,15 @@ def _ascii_unit(unit: str, exponent: int) -> str:
 
 
 def _offset(row: Summary) -> str:
+    """Scaled by the 68% and 95% limits on the truth's side, as posteriors can be very skewed."""
     offset = row["median"] - row["truth"]
-    error = abs(row["p16" if offset > 0 else "p84"] - row["median"])
-    return f"{offset / error:+z.1f} sd" if error else "-"
+    limits = ("p16", "p2.5") if offset > 0 else ("p84", "p97.5")
+    one, two = (abs(row[limit] - row["median"]) for limit in limits)
+    if not 0 < one < two:
+        return "-"
+    distance = abs(offset)
+    sigmas = distance / one if distance < one else 1 + (distance - one) / (two - one)
+    return f"{math.copysign(sigmas, offset):+z.1f} sd"
 
 
 def convergence(summary: Summary) -> Table:
