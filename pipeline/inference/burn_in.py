@@ -3,26 +3,31 @@
 import logging
 import math
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from emcee.moves import StretchMove
 
 from .checkpoints import pack
 from .interfaces import Chain
 from .learning import Guide, Seen, depth, learn, surprise, P
 from .mixture import Mixture
+from .moves import MixtureMove
 from .resolution import resolve
 from .target import Random, Target, Walkers
 
 CALLS_PER_DIMENSION = 150  # in a round
 FEWEST_STEPS = 8
-SETTLING_STEPS = 20
 STRETCH_STEPS_PER_DIMENSION = 20
 # Exploring ends when the surprise is below this times the rounds spent: the more it has cost,
 # the less another round is worth.
 TOLERANCE_PER_ROUND = P("TOL", 0.08)
 MOST_ROUNDS = 40
 NEW_MODE_SHARE = 0.3
+# Shares of the steps that ignore the surrogate, and so can enter or leave where it is too low.
+PLAIN_SHARE = P("PLAIN", 0.1)
+PLAIN_SHARE_LEARNING = P("LP", 0.35)
+OUTLINE_SHARE = P("OS", 0.1)  # counted within the last
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +48,21 @@ class Plan(NamedTuple):
     guide: Guide | None  # None for the stretch move
     outline: Mixture  # the places where the optimiser and the mode searches found high ground
     round: int = 0
+    last_round: int = 0  # known once exploring has ended
     refinements: int = 0
     seen_from: int = 0  # earlier evaluations were made on a coarser grid
+
+    def choose_move(self, target: Target, a: float, random: Random) -> Any:
+        if self.guide is None:
+            return StretchMove(a)
+        learning, lot = self.phase != Phase.FROZEN, random.random()
+        if learning and lot < OUTLINE_SHARE:
+            return MixtureMove(self.outline)
+        if self.guide.surrogate is None or lot < (
+            PLAIN_SHARE_LEARNING if learning else PLAIN_SHARE
+        ):
+            return MixtureMove(self.guide.density)
+        return self.guide.surrogate_move(target)
 
 
 def read_points(target: Target, chain: Chain, start: int, rows: int) -> Walkers:
@@ -99,9 +117,12 @@ class BurnIn:
             log.debug("Step %d: the surrogate fell short by %.2f", plan.start, missed)
             if missed > TOLERANCE_PER_ROUND * plan.round and plan.round < MOST_ROUNDS:
                 return self._learned(plan, target, random)
-            return self._learned(
-                plan._replace(phase=Phase.SETTLING, length=SETTLING_STEPS), target, random
+            settling = plan._replace(
+                phase=Phase.SETTLING, last_round=plan.round + math.ceil(plan.round / 3)
             )
+            return self._learned(settling, target, random)
+        if plan.round < plan.last_round:
+            return self._learned(plan, target, random)
         plan = self._resolved(plan, target, random)
         if plan.refinements > old.refinements:
             self.remember("visited", target, plan.walkers)
@@ -153,9 +174,17 @@ class BurnIn:
     def _learned(self, plan: Plan, target: Target, random: Random) -> Plan:
         if plan.guide is None:
             return plan
-        starts = np.concatenate([plan.walkers.position[:128], plan.outline.draw(128, random)])
+        starts = np.concatenate([plan.walkers.position[:96], plan.outline.draw(96, random)])
         exploring = plan.phase == Phase.EXPLORING
-        guide = learn(plan.guide, target, self._recall(plan.seen_from), starts, exploring, random)
+        guide = learn(
+            plan.guide,
+            target,
+            self._recall(plan.seen_from),
+            starts,
+            exploring,
+            plan.phase == Phase.FROZEN,
+            random,
+        )
         return plan._replace(guide=guide)
 
     def _recall(self, start: int) -> Seen:

@@ -6,29 +6,28 @@ posterior's ridges and into its funnels (umbrella sampling).
 """
 
 import math
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
 from .mixture import Mixture, refit
-from .moves import LogDensity, MixtureMove, SurrogateMove, walk
+from .moves import SurrogateMove
 from .surrogate import Surrogate
 from .target import Random, Target
 
 import os
 
 P = lambda k, v: float(os.environ.get(k, v))
-# Shares of the steps that ignore the surrogate, and so can enter or leave where it is too low.
-PLAIN_SHARE = P("PLAIN", 0.1)
-PLAIN_SHARE_EXPLORING = P("LP", 0.3)
 REPULSION = P("G", 0.8)
 CROWDING_BLUR = P("BL", 0.25)
 TRAINING_PER_DIMENSION = int(P("IT", 70))
-EXPLORERS = 512
-STRIDES_PER_DIMENSION = int(P("EX", 6))
-MOST_STRIDES = 24
+EXPLORERS = 256
+EXPLORING_WALKS = int(P("EX", 16))
+FINAL_WALKS = int(P("FW", 60))
+LEAPS_PER_WAIT = P("LW", 24)
+MOST_LEAPS = int(P("ML", 60))
+MOST_LEAPS_EXPLORING = int(P("MLE", 24))
 
 
 class Guide(NamedTuple):
@@ -36,26 +35,23 @@ class Guide(NamedTuple):
 
     density: Mixture
     surrogate: Surrogate | None = None
+    root: Floats | None = None  # of the trajectories' inverse mass matrix
+    leaps: int = 0
     crowding: Mixture | None = None  # what walkers avoid, while they explore
-    strides: int = 1  # of the chain on the surrogate, per step
 
     def bias(self, x: Floats) -> Floats | float:
         return 0.0 if self.crowding is None else -REPULSION * self.crowding.log_density(x)
 
-    def imitation(self, target: Target, surrogate: Surrogate) -> LogDensity:
-        """The surrogate of the density that the walkers follow, with the prior's known walls."""
+    def surrogate_move(self, target: Target) -> SurrogateMove:
+        surrogate, root = self.surrogate, self.root
+        assert surrogate is not None
+        assert root is not None
 
-        def log_density(x: Floats) -> Floats:
+        def log_surrogate(x: Floats) -> Floats:
             permitted = target.permits(target.points(x))
             return np.where(permitted, surrogate.log_density(x) + self.bias(x), -np.inf)
 
-        return log_density
-
-    def choose_move(self, target: Target, random: Random) -> Any:
-        plain = PLAIN_SHARE if self.crowding is None else PLAIN_SHARE_EXPLORING
-        if self.surrogate is None or random.random() < plain:
-            return MixtureMove(self.density)
-        return SurrogateMove(self.density, self.imitation(target, self.surrogate), self.strides)
+        return SurrogateMove(self.density, log_surrogate, surrogate.slope, root, self.leaps)
 
 
 class Seen(NamedTuple):
@@ -66,8 +62,8 @@ class Seen(NamedTuple):
 
 
 def depth(dimension: int) -> float:
-    """A fall in ln density that takes in all but about a millionth of a Gaussian."""
-    return dimension / 2 + 3 * math.sqrt(dimension) + 8
+    """A fall in ln density that takes in all but about a thousandth of a Gaussian."""
+    return dimension / 2 + 2 * math.sqrt(dimension) + 5
 
 
 def surprise(guide: Guide, seen: Seen) -> float:
@@ -81,25 +77,52 @@ def surprise(guide: Guide, seen: Seen) -> float:
 
 
 def learn(
-    old: Guide, target: Target, seen: Seen, starts: Floats, exploring: bool, random: Random
+    old: Guide,
+    target: Target,
+    seen: Seen,
+    starts: Floats,
+    exploring: bool,
+    final: bool,
+    random: Random,
 ) -> Guide:
     """Fit the surrogate to all that was seen, sample it from `starts`, and refit the mixture."""
     d = target.dimension
     surrogate = old.surrogate or Surrogate.blank(
         old.density.enclosing(), seen.log_density.max(), random
     )
-    surrogate = surrogate.trained(*seen, depth(d), TRAINING_PER_DIMENSION * max(d, 4), random)
-    guide = Guide(old.density, surrogate, old.density.blurred(CROWDING_BLUR) if exploring else None)
+    surrogate = surrogate.trained(
+        *seen, depth(d), TRAINING_PER_DIMENSION * max(d, 4) * (2 if final else 1), random
+    )
+    high = seen.position[seen.log_density > seen.log_density.max() - 0.7 * depth(d)][-4000:]
+    root = surrogate.narrowest(np.concatenate([high, starts[: 2 * d]]))
+    crowding = old.density.blurred(CROWDING_BLUR) if exploring else None
+    leaps = MOST_LEAPS_EXPLORING if old.surrogate is None else min(old.leaps, MOST_LEAPS_EXPLORING)
+    guide = Guide(old.density, surrogate, root, leaps, crowding)
+    move = guide.surrogate_move(target)
 
-    starts = np.concatenate([starts[: EXPLORERS // 2], old.density.draw(EXPLORERS, random)])
-    strides = walk(old.density, guide.imitation(target, surrogate), starts[:EXPLORERS], random)
-    length = STRIDES_PER_DIMENSION * max(d, 4)
-    kept = list(islice(strides, length // 4, length, max(2, length // 20)))
-    x, height, fresh, accepted = map(np.concatenate, zip(*kept, strict=True))
-    x, height = x[np.isfinite(height)], height[np.isfinite(height)]
+    starts = np.concatenate([starts, old.density.draw(EXPLORERS, random)])
+    x, height = _explore(move, starts, FINAL_WALKS if final else EXPLORING_WALKS, random)
     density = refit(old.density, x, d + 3, height - old.density.log_density(x), random)
 
-    wait = fresh.sum() / (1 + accepted[fresh].sum())  # for an independent draw to be accepted
-    return guide._replace(
-        density=density, strides=min(math.ceil(P("ST", 4) * (wait - 1)) + 1, MOST_STRIDES)
+    # The longer the wait for a draw from the mixture to be accepted, the more gliding must do.
+    draws = density.draw(len(x) // 4, random)
+    weights = move.log_surrogate(draws) - density.log_density(draws)
+    held = (height - density.log_density(x))[-len(draws) :]
+    wait = 1 / max(np.exp(np.minimum(weights - held, 0)).mean(), 1e-3)
+    leaps = min(
+        int(LEAPS_PER_WAIT * max(wait - 1.5, 0)), MOST_LEAPS if final else MOST_LEAPS_EXPLORING
     )
+    return guide._replace(density=density, leaps=leaps)
+
+
+def _explore(
+    move: SurrogateMove, starts: Floats, walks: int, random: Random
+) -> tuple[Floats, Floats]:
+    """Samples of the surrogate, and its ln density at them."""
+    height = move.log_surrogate(starts)
+    permitted = np.flatnonzero(np.isfinite(height))[:EXPLORERS]
+    states = [(starts[permitted], height[permitted])]
+    for _ in range(walks):
+        states.append(move.walk(*states[-1], random))
+    x, height = map(np.concatenate, zip(*states[1 + walks // 8 :], strict=True))
+    return x, height

@@ -1,7 +1,6 @@
 """emcee moves built on learned densities. With those frozen, each keeps detailed balance."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,39 +12,18 @@ from ..arrays import Bools, Floats
 from .mixture import Mixture, log_sum_exp
 from .target import Random, Target, Walkers
 
-LogDensity = Callable[[Floats], Floats]
+Function = Callable[[Floats], Floats]
 Bias = Callable[[Floats], Floats | float]
 
-FRESH_SHARE = 0.5
+FRESH_SHARE = 0.6  # of the mixture's offers; the rest are local steps
 SHORTEST_STEP = 0.2
+LEAPFROG_STEPS = (0.2, 0.9)  # a range, so that some trajectories suit a narrow funnel
+HOPS = 2
 
 
-def _offer(density: Mixture, x: Floats, terms: Floats, random: Random) -> tuple[Floats, Bools]:
-    """For each point, an independent draw from the mixture or a local step within it."""
+def _offer(density: Mixture, x: Floats, terms: Floats, random: Random) -> Floats:
     kind, size = random.random((2, len(x)))
-    fresh = kind < FRESH_SHARE
-    return density.step(x, terms, fresh, SHORTEST_STEP**size, random), fresh
-
-
-class Stride(NamedTuple):
-    position: Floats
-    log_density: Floats
-    fresh: Bools  # whether the offer was an independent draw
-    accepted: Bools
-
-
-def walk(density: Mixture, log_target: LogDensity, x: Floats, random: Random) -> Iterator[Stride]:
-    """Independent Metropolis-Hastings chains on `log_target`, with offers from the mixture."""
-    terms, height = density.log_terms(x), log_target(x)
-    weight = height - log_sum_exp(terms)
-    while True:
-        offers, fresh = _offer(density, x, terms, random)
-        new_terms, new_height = density.log_terms(offers), log_target(offers)
-        new_weight = new_height - log_sum_exp(new_terms)
-        accepted = new_weight > weight - random.standard_exponential(len(x))
-        x, terms = np.where(accepted[:, None], offers, x), np.where(accepted, new_terms, terms)
-        height, weight = np.where(accepted, (new_height, new_weight), (height, weight))
-        yield Stride(x, height, fresh, accepted)
+    return density.step(x, terms, kind < FRESH_SHARE, SHORTEST_STEP**size, random)
 
 
 class MixtureMove(MHMove):  # type: ignore[misc]
@@ -57,26 +35,68 @@ class MixtureMove(MHMove):  # type: ignore[misc]
 
     def _propose(self, coords: Floats, random: Random) -> tuple[Floats, Floats]:
         terms = self.density.log_terms(coords)
-        offers, _ = _offer(self.density, coords, terms, random)
+        offers = _offer(self.density, coords, terms, random)
         return offers, log_sum_exp(terms) - self.density.log_density(offers)
 
 
 class SurrogateMove(MHMove):  # type: ignore[misc]
     """Offers the end of a short chain on a cheap surrogate of the posterior.
 
-    That chain is reversible under the surrogate, so the offer is accepted by the ratio of the
-    posterior to the surrogate: the surrogate transition method (Liu 2001, Monte Carlo
-    Strategies in Scientific Computing, section 9.4.3).
+    That chain hops by the mixture, glides along a Hamiltonian trajectory, and hops again. Being
+    a palindrome of reversible steps, it is reversible under the surrogate, and so the offer is
+    accepted by the ratio of the posterior to the surrogate (Liu's surrogate transition method).
+
+    `slope` need only be near the gradient of `log_surrogate`. `root` is a square root of the
+    inverse mass matrix.
     """
 
-    def __init__(self, density: Mixture, log_surrogate: LogDensity, strides: int) -> None:
+    def __init__(
+        self, density: Mixture, log_surrogate: Function, slope: Function, root: Floats, leaps: int
+    ) -> None:
         super().__init__(self._propose)
-        self.density, self.log_surrogate, self.strides = density, log_surrogate, strides
+        self.density, self.log_surrogate, self.slope = density, log_surrogate, slope
+        self.root, self.leaps = root, leaps
 
     def _propose(self, coords: Floats, random: Random) -> tuple[Floats, Floats]:
-        strides = walk(self.density, self.log_surrogate, coords, random)
-        end = next(islice(strides, self.strides - 1, None))
-        return end.position, self.log_surrogate(coords) - end.log_density
+        before = self.log_surrogate(coords)
+        offers, after = self.walk(coords, before, random)
+        return offers, before - after
+
+    def walk(self, x: Floats, height: Floats, random: Random) -> tuple[Floats, Floats]:
+        """The chain on the surrogate, from points and their `log_surrogate` to new ones."""
+        x, height = self._hop(x, height, random)
+        if self.leaps:
+            x, height = self._hop(*self._glide(x, height, random), random)
+        return x, height
+
+    def _hop(self, x: Floats, height: Floats, random: Random) -> tuple[Floats, Floats]:
+        terms = self.density.log_terms(x)
+        weight = height - log_sum_exp(terms)
+        for _ in range(HOPS):
+            offers = _offer(self.density, x, terms, random)
+            new_terms, new_height = self.density.log_terms(offers), self.log_surrogate(offers)
+            new_weight = new_height - log_sum_exp(new_terms)
+            taken = new_weight > weight - random.standard_exponential(len(x))
+            x, terms = np.where(taken[:, None], offers, x), np.where(taken, new_terms, terms)
+            height, weight = np.where(taken, (new_height, new_weight), (height, weight))
+        return x, height
+
+    def _glide(self, x: Floats, height: Floats, random: Random) -> tuple[Floats, Floats]:
+        step = np.exp(random.uniform(*np.log(LEAPFROG_STEPS), (len(x), 1)))
+        momentum = random.standard_normal(x.shape)
+        energy = (momentum**2).sum(axis=1) / 2 - height
+        end = x.copy()
+        with np.errstate(all="ignore"):  # too long a step diverges, and is refused
+            momentum += step / 2 * (self.slope(end) @ self.root)
+            for left in reversed(range(self.leaps)):
+                end += step * (momentum @ self.root.T)
+                momentum += (step if left else step / 2) * (self.slope(end) @ self.root)
+            sane = np.abs(momentum).max(axis=1) < 1e3
+            end = np.where(sane[:, None], end, x)
+            new_height = self.log_surrogate(end)
+            new_energy = (momentum**2).sum(axis=1) / 2 - new_height
+            taken = sane & (new_energy < energy + random.standard_exponential(len(x)))
+        return np.where(taken[:, None], end, x), np.where(taken, new_height, height)
 
 
 def no_bias(position: Floats) -> float:

@@ -8,7 +8,6 @@ import logging
 from collections.abc import Callable
 
 import numpy as np
-from emcee.moves import StretchMove
 
 from ..errors import InputError
 from ..protocol import Model
@@ -19,7 +18,7 @@ from .checkpoints import made_now, pack, unpack
 from .closing import Closing
 from .interfaces import Chain, Pool, Progress, Step
 from .monitor import Check, Pace
-from .moves import advance
+from .moves import advance, no_bias
 from .optimiser import Optimiser
 from .resolution import refine
 from .target import NormalTarget, Purpose, Random, Target, Walkers, stream
@@ -139,13 +138,10 @@ class _Sampler:
     def _step(self) -> None:
         guide, frozen = self.plan.guide, self.plan.phase == Phase.FROZEN
         random = stream(self.settings.seed, self.chain.reseeds, self.chain.steps)
-        if guide is None:
-            outcome = advance(self.target, self.walkers, StretchMove(self.settings.a), random)
-        else:
-            move = guide.choose_move(self.target, random)
-            outcome = advance(self.target, self.walkers, move, random, guide.bias)
-            if not frozen:
-                self.burn_in.remember("offers", self.target, outcome.offers)
+        move = self.plan.choose_move(self.target, self.settings.a, random)
+        outcome = advance(self.target, self.walkers, move, random, guide.bias if guide else no_bias)
+        if guide and not frozen:
+            self.burn_in.remember("offers", self.target, outcome.offers)
         self.walkers, accepted, _ = outcome
         position, values, log_likelihood, _ = self.walkers
         log_prob = priors.joint_log_density(self.model.sampled, values) + log_likelihood

@@ -22,8 +22,16 @@ LEARNING_RATE = 0.01
 # Errors beyond these pull no harder (Huber's loss). Too low a value traps walkers, whereas too
 # high a one only wastes an offer.
 PULL_LIMITS = (-1.5, 0.5)
-WEIGHT_DECAY = 0.04
+WEIGHT_DECAY = 0.02
 SPARE_RESIDUALS = 8
+
+
+class _Pass(NamedTuple):
+    inner: Singles
+    inner_slope: Singles
+    outer: Singles
+    outer_slope: Singles
+    residual: Singles
 
 
 class Network(NamedTuple):
@@ -49,35 +57,47 @@ class Network(NamedTuple):
         )
 
     def output(self, y: Singles) -> Singles:
-        hidden = _squareplus(_apply(self.second, _squareplus(_apply(self.first, y))[0]))[0]
-        return self._finish(y, hidden)[0]
+        return self._level(self._forward(y).residual)
+
+    def slope(self, y: Singles) -> Singles:
+        """The output's gradient by the inputs."""
+        state = self._forward(y)
+        by_inner, _ = self._backward(state, state.residual)
+        return np.asarray(-(by_inner @ self.first[:-1].T + state.residual @ self.linear.T))
 
     def gradient(self, y: Singles, pull: Callable[[Singles], Singles]) -> "Network":
-        """Of a loss whose derivative by each point's output is `pull(output)`."""
-        inner, inner_root = _squareplus(_apply(self.first, y))
-        outer, outer_root = _squareplus(_apply(self.second, inner))
-        output, residual = self._finish(y, outer)
-        by_output = pull(output)
-        by_residual = -residual * by_output[:, None]
-        by_outer = by_residual @ self.third[:-1].T * ((outer + 0.5) / outer_root)
-        by_inner = by_outer @ self.second[:-1].T * ((inner + 0.5) / inner_root)
+        """By the weights, of a loss whose derivative by each point's output is `pull(output)`."""
+        state = self._forward(y)
+        by_output = pull(self._level(state.residual))
+        by_residual = -state.residual * by_output[:, None]
+        by_inner, by_outer = self._backward(state, by_residual)
         return Network(
             _by_weights(y, by_inner),
-            _by_weights(inner, by_outer),
-            _by_weights(outer, by_residual),
+            _by_weights(state.inner, by_outer),
+            _by_weights(state.outer, by_residual),
             y.T @ by_residual,
             by_output.sum(keepdims=True),
         )
 
-    def _finish(self, y: Singles, hidden: Singles) -> tuple[Singles, Singles]:
-        residual = _apply(self.third, hidden) + y @ self.linear
-        return self.height - np.einsum("ij,ij->i", residual, residual) / 2, residual
+    def _level(self, residual: Singles) -> Singles:
+        return np.asarray(self.height - np.einsum("ij,ij->i", residual, residual) / 2)
+
+    def _forward(self, y: Singles) -> _Pass:
+        inner, inner_slope = _squareplus(_apply(self.first, y))
+        outer, outer_slope = _squareplus(_apply(self.second, inner))
+        residual = _apply(self.third, outer) + y @ self.linear
+        return _Pass(inner, inner_slope, outer, outer_slope, residual)
+
+    def _backward(self, state: _Pass, by_residual: Singles) -> tuple[Singles, Singles]:
+        by_outer = by_residual @ self.third[:-1].T * state.outer_slope
+        return by_outer @ self.second[:-1].T * state.inner_slope, by_outer
 
 
 def _squareplus(u: Singles) -> tuple[Singles, Singles]:
-    """A smooth ramp through zero, and the root r for which its slope is (ramp + 1/2) / r."""
+    """A smooth ramp through zero, and its slope."""
     root = np.sqrt(u * u + 1)
-    return 0.5 * (u + root - 1), root
+    ramp = 0.5 * (u + root)
+    return ramp - 0.5, ramp / root
 
 
 def _apply(layer: Singles, inputs: Singles) -> Singles:
@@ -105,6 +125,15 @@ class Surrogate(NamedTuple):
 
     def log_density(self, x: Floats) -> Floats:
         return self.network.output(self.inputs(x)).astype(float) + self.top
+
+    def slope(self, x: Floats) -> Floats:
+        return self.network.slope(self.inputs(x)) @ self.whitening.T
+
+    def narrowest(self, x: Floats) -> Floats:
+        """A root of the inverse of the mean curvature, which is the slope's second moment."""
+        slopes = self.network.slope(self.inputs(x)).astype(float)
+        curvature = slopes.T @ slopes / len(x) + 0.01 * np.eye(x.shape[1])
+        return np.linalg.inv(self.whitening @ np.linalg.cholesky(curvature)).T.copy()
 
     def trained(
         self, x: Floats, log_density: Floats, depth: float, iterations: int, random: Random
