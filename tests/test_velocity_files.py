@@ -78,6 +78,16 @@ def test_errors_are_found_beside_the_velocities(tmp_path, name, value):
     assert read(tmp_path, map="v.fits")[1]["dv"] == pytest.approx(4)
 
 
+def test_a_flux_map_gives_the_shape_of_the_light_and_not_of_the_field(tmp_path):
+    image, header = sky_map()
+    rows, columns = np.indices(image.shape) - 12
+    flux = np.exp(-np.hypot(rows + columns, (rows - columns) / 0.5) / 5) + 0 * image
+    hdus = [fits.PrimaryHDU(image, header), fits.ImageHDU(flux, name="FLUX")]
+    fits.HDUList(hdus).writeto(tmp_path / "v.fits")
+    model = rotation.build(*read(tmp_path, map="v.fits"))
+    assert model.sampled[1].prior.mean == pytest.approx(np.sqrt(1 - 0.5**2), abs=0.02)
+
+
 def test_a_binned_map_counts_each_bin_once_and_a_rounded_one_every_pixel(tmp_path):
     image, header = sky_map()
     image = image[6:18, 6:18]

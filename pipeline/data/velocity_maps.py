@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from astropy.io import fits
+from scipy.ndimage import binary_erosion, binary_fill_holes
 
 from ..arrays import Arrays, Bools, Floats
 from ..errors import InputError
@@ -17,6 +18,7 @@ from .masks import read_mask
 from .velocity_manga import is_maps_file, read_maps_file
 
 MOST_PIXELS = 4096**2
+FEWEST_IN_ISOPHOTE = 20
 VELOCITY_NAMES = ("VEL", "VELOCITY", "V", "VLOS")
 ERROR_NAMES = ("ERR", "ERROR", "VAR", "VARIANCE", "IVAR")
 
@@ -29,12 +31,14 @@ def read_velocity_map(config: RotationConfig) -> Arrays:
         if is_maps_file(hdus):
             return read_maps_file(config, hdus)
         names = [hdu.name.upper() for hdu in hdus]
+        has_flux = "FLUX" in names and hdus["FLUX"].header["NAXIS"] == 2 and hdus["FLUX"].is_image
     if config.data.tracer is not None:
         raise InputError(f"data.tracer: {file} is not a MaNGA MAPS file; remove the key")
     if extension is None:
         extension = next((name for name in VELOCITY_NAMES if name in names), None)
     with open_plane(_within(file, extension)) as plane:
-        return _read_plane(config, plane, config.data.error or _find_errors(file, plane, names))
+        field = _read_plane(config, plane, config.data.error or _find_errors(file, plane, names))
+    return field | (_shape_of_light(file, field) if has_flux else {})
 
 
 def map_hdu(data: Arrays, name: str, speeds: Floats) -> Any:
@@ -79,6 +83,19 @@ def _read_plane(config: RotationConfig, plane: Plane, errors: Path | None) -> Ar
         "centred": np.array(centred),
         "wcs": np.array("" if grid.wcs is None else grid.wcs.to_header_string()),
     }
+
+
+def _shape_of_light(file: Path, field: Arrays) -> Arrays:
+    """`light_axis_ratio`: that of the faintest isophote that the field's rim hardly cuts."""
+    with open_plane(_within(file, "FLUX")) as plane:
+        flux = plane.read() if plane.shape == field["v"].shape else np.nan * field["v"]
+    covered = np.isfinite(flux) & (flux != 0)
+    rim = covered & ~binary_erosion(binary_fill_holes(covered))
+    inside = covered & (flux > (np.percentile(flux[rim], 90) if rim.any() else np.inf))
+    if inside.sum() < FEWEST_IN_ISOPHOTE:
+        return {}
+    minor, major = np.linalg.eigvalsh(np.cov(field["x"][inside], field["y"][inside]))
+    return {"light_axis_ratio": np.array(np.sqrt(abs(minor) / major).round(2))}
 
 
 def _locate(config: RotationConfig, plane: Plane) -> tuple[Grid, bool]:

@@ -41,7 +41,7 @@ class RotationModel:
 
     def __init__(self, config: RotationConfig, data: Arrays) -> None:
         options = config.rotation
-        self.guess = _named(data, "guess_")
+        self.guess = _named(data, "guess_") | _named(data, "light_")
         config = _with_catalogue(config, data)
         self.target = config.target
         self.flow = _flow(config, options.reach or self.guess["reach"], len(data["v"]))

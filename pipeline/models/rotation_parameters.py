@@ -47,13 +47,15 @@ def _normal(mean: float, sd: float) -> Prior:
 
 
 def _orientation(config: RotationConfig, guess: Mapping[str, float]) -> list[Slot]:
-    """Priors that are centred on the data's own values are twice as wide as a catalogue's."""
+    """Priors that are centred on the data's own values are wider than a catalogue's."""
     target = config.target
     pa = _normal(guess["pa"], 20.0) if target.pa is None else _normal(target.pa, 10.0)
-    if target.axis_ratio is None:
-        sine, width = math.sin(math.radians(guess["incl"])), 0.2
-    else:
+    if target.axis_ratio is not None:
         sine, width = math.sqrt(1 - target.axis_ratio**2), 0.1
+    elif "axis_ratio" in guess:  # of a flux map, which seeing has made rounder
+        sine, width = math.sqrt(1 - guess["axis_ratio"] ** 2), 0.15
+    else:
+        sine, width = math.sin(math.radians(guess["incl"])), 0.2
     incl = Prior("sine_normal", 0.0, 90.0, sine, width)
     return [
         Slot("pa", pa, "deg", r"\mathrm{PA}", period=360.0),

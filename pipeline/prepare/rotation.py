@@ -44,10 +44,10 @@ def draft(source: Path, given: dict[str, Any], stem: str) -> Draft:
     contents["rotation"] |= config.rotation.model_dump(exclude_defaults=True)
     contents["sampler"] = {"ess": config.sampler.ess, **given.get("sampler", {})}
     # As keys, the data's own angle and shape would pass for a catalogue's, and count twice.
+    axis_ratio = model.guess.get("axis_ratio", np.cos(np.radians(model.guess["incl"])))
     hints = {
         "target.pa": f"degrees east of north; the velocities suggest {model.guess['pa']:.0f}",
-        "target.axis_ratio": "b/a of the isophotes; the velocities suggest "
-        f"{np.cos(np.radians(model.guess['incl'])):.2f}",
+        "target.axis_ratio": f"b/a of the isophotes; the data suggest {axis_ratio:.2f}",
     }
     if config.data.table is not None:
         hints["data.table"] = "x (east) and y (north) in arcsec; v and dv in km/s"

@@ -43,7 +43,8 @@ def _curve_table(fit: Fit) -> Any:
     covered = fit.ring_counts >= FEWEST_IN_RING
     table = astropy_table.Table({"radius": fit.radii[covered], "points": fit.ring_counts[covered]})
     table["radius"].unit = "arcsec"
-    for name, draws in fit.curves.items():
+    sines = np.sin(np.radians([[values["incl"]] for values in fit.draws]))
+    for name, draws in (fit.curves | {"v_rot_sin_i": fit.curves["v_rot"] * sines}).items():
         rows = [percentiles(at) | {"mean": at.mean(), "sd": at.std()} for at in draws.T[covered]]
         for key in rows[0]:
             heading = name if key == "median" else f"{name}_{key}"

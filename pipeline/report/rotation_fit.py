@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from ..arrays import Floats
 from ..models.rotation import RotationModel
-from ..models.rotation_kernel import GEOMETRY, NOISE
+from ..models.rotation_kernel import NOISE
 from ..models.rotation_survey import disc_radii
 from .posterior import Posterior
 
@@ -38,21 +38,23 @@ class Fit:
             for row in posterior.draws(CURVE_DRAWS).tolist()
         ]
         self.median = {n: float(np.median([d[n] for d in self.draws])) for n in self.draws[0]}
-        self.disc_radii = disc_radii(
-            {n: self.median[n] for n in GEOMETRY if n in self.median}, self.model.x, self.model.y
-        )
+        self.disc_radii = self._ranked_radii(self.median)
+
+    def _ranked_radii(self, values: dict[str, float]) -> Floats:
+        return np.sort(disc_radii(values, self.model.x, self.model.y))
 
     @cached_property
     def radii(self) -> Floats:
-        ranked = np.sort(self.disc_radii)
-        return np.linspace(ranked[0], ranked[-FEWEST_IN_RING], RADII)
+        """As far as the data reach in most samples: that depends on the inclination."""
+        outermost = [self._ranked_radii(each)[-FEWEST_IN_RING] for each in self._few_draws[:200]]
+        return np.linspace(self.disc_radii[0], np.percentile(outermost, 16), RADII)
 
     @cached_property
     def ring_counts(self) -> NDArray[np.intp]:
         """How many points lie near each radius."""
         half_width = max(self.model.guess["spacing"], self.radii[1] - self.radii[0])
         inner, outer = np.searchsorted(
-            np.sort(self.disc_radii), [self.radii - half_width, self.radii + half_width]
+            self.disc_radii, [self.radii - half_width, self.radii + half_width]
         )
         return np.asarray(outer - inner)
 
@@ -71,8 +73,8 @@ class Fit:
     def disc(self) -> Floats:
         """The disc's posterior mean velocity at every point, wild ones too."""
         x, y = self.data["x"], self.data["y"]
-        total = sum(self.model.flow.velocities(values, x, y) for values in self._few_draws)
-        return np.asarray(np.asarray(total) / len(self._few_draws), float)
+        drawn = [self.model.flow.velocities(values, x, y) for values in self._few_draws]
+        return np.asarray(np.mean(drawn, axis=0))
 
     @cached_property
     def residuals(self) -> Floats:
@@ -111,11 +113,12 @@ class Fit:
 
     @cached_property
     def correlogram(self) -> Correlogram:
-        """Mean products of residuals in rings of separation, over their variance."""
+        """The correlation of pairs of residuals, in rings of separation."""
         positions, spacing = self.model.residuals.positions, self.model.guess["spacing"]
         anchors = self.posterior.rng().permutation(len(positions))[: PAIRS // len(positions)]
         distance = np.linalg.norm(positions[anchors, None] - positions, axis=2)
-        edges = np.append(0.0, np.geomspace(1.2 * spacing, 2 * spacing + self.radii[-1], 14))
+        widest = max(distance.max() / spacing / 2, 2.0)
+        edges = spacing * np.append(0, 0.2 + np.unique(np.geomspace(1, widest, 14).round()))
         ring = np.searchsorted(edges, distance)
         ring[np.arange(len(anchors)), anchors] = 0  # a point with itself
         counts = np.bincount(ring.ravel())
@@ -124,10 +127,12 @@ class Fit:
         def mean(values: Floats) -> Floats:
             return np.asarray(np.bincount(ring.ravel(), values.ravel())[filled] / counts[filled])
 
-        fields = [field - field.mean() for field in (self.standardised, self.whitened)]
-        return Correlogram(
-            mean(distance), *(mean(np.outer(f[anchors], f)) / np.mean(f**2) for f in fields)
-        )
+        def correlation(field: Floats) -> Floats:
+            first, second = field[anchors, None] - field.mean(), field - field.mean()
+            return 2 * mean(first * second) / mean(first**2 + second**2)
+
+        fields = (self.standardised, self.whitened)
+        return Correlogram(mean(distance), *map(correlation, fields))
 
     @cached_property
     def centre_modes(self) -> int:
