@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from emcee.moves import StretchMove
 
+from ..arrays import Floats
 from .checkpoints import pack
 from .interfaces import Chain
-from .learning import Guide, Seen, depth, learn, surprise, P
+from .learning import FINAL, ROUGH, Guide, Seen, depth, learn, surprise
 from .mixture import Mixture
 from .moves import MixtureMove
 from .resolution import resolve
@@ -21,13 +22,14 @@ FEWEST_STEPS = 8
 STRETCH_STEPS_PER_DIMENSION = 20
 # Exploring ends when the surprise is below this times the rounds spent: the more it has cost,
 # the less another round is worth.
-TOLERANCE_PER_ROUND = P("TOL", 0.08)
+TOLERANCE_PER_ROUND = 0.08
 MOST_ROUNDS = 40
 NEW_MODE_SHARE = 0.3
+STARTS = 96  # explorers of the surrogate that set out from the walkers, and from the outline
 # Shares of the steps that ignore the surrogate, and so can enter or leave where it is too low.
-PLAIN_SHARE = P("PLAIN", 0.1)
-PLAIN_SHARE_LEARNING = P("LP", 0.35)
-OUTLINE_SHARE = P("OS", 0.1)  # counted within the last
+PLAIN_SHARE = 0.1
+PLAIN_SHARE_LEARNING = 0.35
+OUTLINE_SHARE = 0.1  # counted within the last
 
 log = logging.getLogger(__name__)
 
@@ -58,11 +60,13 @@ class Plan(NamedTuple):
         learning, lot = self.phase != Phase.FROZEN, random.random()
         if learning and lot < OUTLINE_SHARE:
             return MixtureMove(self.outline)
-        if self.guide.surrogate is None or lot < (
-            PLAIN_SHARE_LEARNING if learning else PLAIN_SHARE
-        ):
-            return MixtureMove(self.guide.density)
-        return self.guide.surrogate_move(target)
+        density, lessons = self.guide
+        if lessons is None or lot < (PLAIN_SHARE_LEARNING if learning else PLAIN_SHARE):
+            return MixtureMove(density)
+        return lessons.move(target, density)
+
+    def bias(self, position: Floats) -> Floats | float:
+        return self.guide.lessons.bias(position) if self.guide and self.guide.lessons else 0.0
 
 
 def read_points(target: Target, chain: Chain, start: int, rows: int) -> Walkers:
@@ -102,9 +106,8 @@ class BurnIn:
             return plan
         # An early look at the grid spares learning twice. The check that counts comes later.
         best_first = walkers.take(np.argsort(-walkers.log_density, kind="stable"))
-        plan = self._resolved(plan._replace(walkers=best_first), target, random)
-        self.remember("visited", target, plan.walkers)
-        return self._exploring(plan._replace(guide=Guide(outline)), target)
+        plan = plan._replace(walkers=best_first, guide=Guide(outline))
+        return self._afresh(self._resolved(plan, target, random), target)
 
     def review(self, old: Plan, target: Target, walkers: Walkers, random: Random) -> Plan:
         """The plan that follows a finished round."""
@@ -125,8 +128,7 @@ class BurnIn:
             return self._learned(plan, target, random)
         plan = self._resolved(plan, target, random)
         if plan.refinements > old.refinements:
-            self.remember("visited", target, plan.walkers)
-            return self._exploring(plan, target) if plan.guide else plan
+            return self._afresh(plan, target) if plan.guide else plan
         log.info("Burn-in ends at step %d", plan.start)
         return self._learned(plan._replace(phase=Phase.FROZEN), target, random)
 
@@ -154,6 +156,10 @@ class BurnIn:
             old._replace(walkers=walkers, guide=Guide(outline), outline=outline), target
         )
 
+    def _afresh(self, plan: Plan, target: Target) -> Plan:
+        self.remember("visited", target, plan.walkers)
+        return self._exploring(plan, target)
+
     def _exploring(self, plan: Plan, target: Target) -> Plan:
         calls = CALLS_PER_DIMENSION * max(target.dimension, 4)
         length = max(FEWEST_STEPS, math.ceil(calls / len(plan.walkers.position)))
@@ -174,18 +180,13 @@ class BurnIn:
     def _learned(self, plan: Plan, target: Target, random: Random) -> Plan:
         if plan.guide is None:
             return plan
-        starts = np.concatenate([plan.walkers.position[:96], plan.outline.draw(96, random)])
+        starts = np.concatenate([plan.walkers.position[:STARTS], plan.outline.draw(STARTS, random)])
         exploring = plan.phase == Phase.EXPLORING
-        guide = learn(
-            plan.guide,
-            target,
-            self._recall(plan.seen_from),
-            starts,
-            exploring,
-            plan.phase == Phase.FROZEN,
-            random,
+        effort = FINAL if plan.phase == Phase.FROZEN else ROUGH
+        seen = self._recall(plan.seen_from)
+        return plan._replace(
+            guide=learn(plan.guide, target, seen, starts, exploring, effort, random)
         )
-        return plan._replace(guide=guide)
 
     def _recall(self, start: int) -> Seen:
         for name in ("visited", "offers"):

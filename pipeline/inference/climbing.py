@@ -85,11 +85,14 @@ def _probe(
     columns = sites.root.transpose(0, 2, 1)
     ahead = _rises(target, sites, step * columns, random)
     behind = _rises(target, sites, -step * columns, random) if central else -ahead - step**2
-    with np.errstate(invalid="ignore"):
-        slope, curvature = (ahead - behind) / (2 * step), -(ahead + behind) / step**2
-    measured = np.isfinite(curvature)
-    gradient = np.linalg.solve(columns, np.where(measured, slope, 0)[:, :, None])[:, :, 0]
-    curvature = np.where(measured, np.clip(np.abs(curvature), 0.1, 1e6), 1)
+    # At a wall of the prior one side is missing, and the only way is away from it.
+    open_ahead, open_behind = np.isfinite(ahead), np.isfinite(behind)
+    ahead, behind = np.where(open_ahead, ahead, 0), np.where(open_behind, behind, 0)
+    both = open_ahead & open_behind
+    one_sided = (np.maximum(ahead, 0) - np.maximum(behind, 0)) / step
+    slope = np.where(both, (ahead - behind) / (2 * step), one_sided)
+    curvature = np.where(both, np.clip(np.abs(ahead + behind) / step**2, 0.1, 1e6), 1)
+    gradient = np.asarray(np.linalg.solve(columns, slope[:, :, None])[:, :, 0])
     return gradient, sites.root / np.sqrt(curvature)[:, None]
 
 
@@ -128,12 +131,15 @@ def climb(old: Ascent, target: Target, random: Random) -> Ascent:
     arrived = (idle >= PATIENCE) | (old.iteration >= MOST_ITERATIONS)
     going = ~(merged | arrived)
     return Ascent(
-        there.take(going),
-        *(field[going] for field in (gradient, step, idle, old.label)),
-        trail,
-        trail_label,
-        Sites.join([old.peaks, there.take(arrived & ~merged)]),
-        old.iteration + 1,
+        climbers=there.take(going),
+        gradient=gradient[going],
+        step=step[going],
+        idle=idle[going],
+        label=old.label[going],
+        trail=trail,
+        trail_label=trail_label,
+        peaks=Sites.join([old.peaks, there.take(arrived & ~merged)]),
+        iteration=old.iteration + 1,
     )
 
 

@@ -17,6 +17,7 @@ from .target import NormalTarget, Purpose, Random, Target, Walkers, stream
 
 KEPT_POINTS = 10_000
 FEWEST_ROWS = 100
+MOST_WALKERS = 256
 FEWEST_EXPECTED = 8  # independent samples that a mode must be short of
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,9 @@ class Closing:
         count = len(plan.walkers.position)
         self.scouts = max(16, 2 * target.dimension) if plan.guide else count
         rows = max(FEWEST_ROWS, KEPT_POINTS // count) * (1 if plan.guide else 2)
-        self.kept = self.convert(read_points(target, chain, latest.burn_in, rows))
+        kept = read_points(target, chain, latest.burn_in, rows)
+        self.kept = self.convert(kept.take(np.arange(len(kept.position)) % count < MOST_WALKERS))
+        count = min(count, MOST_WALKERS)
         if plan.guide:
             self.density = plan.guide.density
         else:  # fitting and judging on the same samples would bias the evidence

@@ -90,8 +90,8 @@ def r_hat(x: Samples) -> float:
 
 
 def _quantile_ess(x: Samples, probabilities: Sequence[float]) -> Floats:
-    taus = [autocorrelation_times(np.float32(x <= q))[0] for q in np.quantile(x, probabilities)]
-    return x.size / np.array(taus)
+    below = ((x <= q).astype(np.float32) for q in np.quantile(x, probabilities))
+    return np.array([x.size / autocorrelation_times(indicator)[0] for indicator in below])
 
 
 def quantile_errors(x: Samples, probabilities: Sequence[float]) -> Floats:

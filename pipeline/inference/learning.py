@@ -1,8 +1,9 @@
 """What burn-in learns: a surrogate of the posterior, and a mixture fitted to its samples.
 
 A surrogate is only good where the walkers have been, and they go only where it is good. To
-break that circle, exploring walkers are pushed away from crowded places, out along the
-posterior's ridges and into its funnels (umbrella sampling).
+break that circle, exploring walkers follow a biased density: pushed away from crowded places,
+out along the posterior's ridges and into its funnels, and drawn to where the surrogate last
+changed its mind.
 """
 
 import math
@@ -16,42 +17,24 @@ from .moves import SurrogateMove
 from .surrogate import Surrogate
 from .target import Random, Target
 
-import os
-
-P = lambda k, v: float(os.environ.get(k, v))
-REPULSION = P("G", 0.8)
-CROWDING_BLUR = P("BL", 0.25)
-TRAINING_PER_DIMENSION = int(P("IT", 70))
-EXPLORERS = 256
-EXPLORING_WALKS = int(P("EX", 16))
-FINAL_WALKS = int(P("FW", 60))
-LEAPS_PER_WAIT = P("LW", 24)
-MOST_LEAPS = int(P("ML", 60))
-MOST_LEAPS_EXPLORING = int(P("MLE", 24))
+REPULSION = 0.7  # the power of the crowding that divides the density
+CROWDING_BLUR = 0.25
+CURIOSITY = 1.5
+MOST_CURIOSITY = 4.0
+EXPLORERS = 256  # chains that sample the surrogate for the mixture
+CURVATURE_POINTS = 4000
+LEAPS_PER_WAIT = 24
+SHORT_WAIT = 1.5
 
 
-class Guide(NamedTuple):
-    """All that the learned moves depend on."""
+class Effort(NamedTuple):
+    training: int  # batches per dimension
+    walks: int  # of each explorer
+    most_leaps: int
 
-    density: Mixture
-    surrogate: Surrogate | None = None
-    root: Floats | None = None  # of the trajectories' inverse mass matrix
-    leaps: int = 0
-    crowding: Mixture | None = None  # what walkers avoid, while they explore
 
-    def bias(self, x: Floats) -> Floats | float:
-        return 0.0 if self.crowding is None else -REPULSION * self.crowding.log_density(x)
-
-    def surrogate_move(self, target: Target) -> SurrogateMove:
-        surrogate, root = self.surrogate, self.root
-        assert surrogate is not None
-        assert root is not None
-
-        def log_surrogate(x: Floats) -> Floats:
-            permitted = target.permits(target.points(x))
-            return np.where(permitted, surrogate.log_density(x) + self.bias(x), -np.inf)
-
-        return SurrogateMove(self.density, log_surrogate, surrogate.slope, root, self.leaps)
+ROUGH = Effort(training=70, walks=16, most_leaps=24)
+FINAL = Effort(training=140, walks=60, most_leaps=60)
 
 
 class Seen(NamedTuple):
@@ -61,19 +44,47 @@ class Seen(NamedTuple):
     log_density: Floats
 
 
+class Lessons(NamedTuple):
+    surrogate: Surrogate
+    root: Floats  # of the trajectories' inverse mass matrix
+    leaps: int
+    crowding: Mixture | None = None  # these two only while exploring
+    former: Surrogate | None = None
+
+    def bias(self, x: Floats) -> Floats | float:
+        """What the walkers add to the posterior's ln density."""
+        bias = 0.0 if self.crowding is None else -REPULSION * self.crowding.log_density(x)
+        if self.former is None:
+            return bias
+        doubt = np.abs(self.surrogate.log_density(x) - self.former.log_density(x))
+        return bias + np.minimum(CURIOSITY * doubt, MOST_CURIOSITY)
+
+    def move(self, target: Target, density: Mixture) -> SurrogateMove:
+        def log_surrogate(x: Floats) -> Floats:
+            permitted = target.permits(target.points(x))
+            return np.where(permitted, self.surrogate.log_density(x) + self.bias(x), -np.inf)
+
+        return SurrogateMove(density, log_surrogate, self.surrogate.slope, self.root, self.leaps)
+
+
+class Guide(NamedTuple):
+    """All that the learned moves depend on."""
+
+    density: Mixture
+    lessons: Lessons | None = None
+
+
 def depth(dimension: int) -> float:
     """A fall in ln density that takes in all but about a thousandth of a Gaussian."""
     return dimension / 2 + 2 * math.sqrt(dimension) + 5
 
 
-def surprise(guide: Guide, seen: Seen) -> float:
-    """By how much the surrogate falls short at its worst tenth of these unseen points."""
-    if guide.surrogate is None:
+def surprise(guide: Guide, unseen: Seen) -> float:
+    """By how much the surrogate falls short at the worst tenth of these points."""
+    if guide.lessons is None:
         return math.inf
-    median, high = np.quantile(
-        seen.log_density - guide.surrogate.log_density(seen.position), [0.5, 0.9]
-    )
-    return float(high - median)
+    shortfall = unseen.log_density - guide.lessons.surrogate.log_density(unseen.position)
+    return float(np.quantile(shortfall, 0.9) - np.median(shortfall))
 
 
 def learn(
@@ -82,37 +93,38 @@ def learn(
     seen: Seen,
     starts: Floats,
     exploring: bool,
-    final: bool,
+    effort: Effort,
     random: Random,
 ) -> Guide:
     """Fit the surrogate to all that was seen, sample it from `starts`, and refit the mixture."""
-    d = target.dimension
-    surrogate = old.surrogate or Surrogate.blank(
-        old.density.enclosing(), seen.log_density.max(), random
-    )
-    surrogate = surrogate.trained(
-        *seen, depth(d), TRAINING_PER_DIMENSION * max(d, 4) * (2 if final else 1), random
-    )
-    high = seen.position[seen.log_density > seen.log_density.max() - 0.7 * depth(d)][-4000:]
-    root = surrogate.narrowest(np.concatenate([high, starts[: 2 * d]]))
-    crowding = old.density.blurred(CROWDING_BLUR) if exploring else None
-    leaps = MOST_LEAPS_EXPLORING if old.surrogate is None else min(old.leaps, MOST_LEAPS_EXPLORING)
-    guide = Guide(old.density, surrogate, root, leaps, crowding)
-    move = guide.surrogate_move(target)
-
+    lessons = _study(old, seen, effort, random)
+    if exploring:
+        former = old.lessons.surrogate if old.lessons else None
+        lessons = lessons._replace(crowding=old.density.blurred(CROWDING_BLUR), former=former)
+    move = lessons.move(target, old.density)
     starts = np.concatenate([starts, old.density.draw(EXPLORERS, random)])
-    x, height = _explore(move, starts, FINAL_WALKS if final else EXPLORING_WALKS, random)
-    density = refit(old.density, x, d + 3, height - old.density.log_density(x), random)
+    x, height = _explore(move, starts, effort.walks, random)
+    shortfall = height - old.density.log_density(x)
+    density = refit(old.density, x, target.dimension + 3, shortfall, random)
 
     # The longer the wait for a draw from the mixture to be accepted, the more gliding must do.
     draws = density.draw(len(x) // 4, random)
-    weights = move.log_surrogate(draws) - density.log_density(draws)
+    offered = move.log_surrogate(draws) - density.log_density(draws)
     held = (height - density.log_density(x))[-len(draws) :]
-    wait = 1 / max(np.exp(np.minimum(weights - held, 0)).mean(), 1e-3)
-    leaps = min(
-        int(LEAPS_PER_WAIT * max(wait - 1.5, 0)), MOST_LEAPS if final else MOST_LEAPS_EXPLORING
-    )
-    return guide._replace(density=density, leaps=leaps)
+    wait = 1 / max(np.exp(np.minimum(offered - held, 0)).mean(), 1e-3)
+    leaps = min(int(LEAPS_PER_WAIT * max(wait - SHORT_WAIT, 0)), effort.most_leaps)
+    return Guide(density, lessons._replace(leaps=leaps))
+
+
+def _study(old: Guide, seen: Seen, effort: Effort, random: Random) -> Lessons:
+    d, top = seen.position.shape[1], seen.log_density.max()
+    if old.lessons is None:
+        surrogate, leaps = Surrogate.blank(old.density.enclosing(), top, random), ROUGH.most_leaps
+    else:
+        surrogate, leaps = old.lessons.surrogate, old.lessons.leaps
+    surrogate = surrogate.trained(*seen, depth(d), effort.training * max(d, 4), random)
+    high = seen.position[seen.log_density > top - 0.7 * depth(d)][-CURVATURE_POINTS:]
+    return Lessons(surrogate, surrogate.narrowest(high), min(leaps, ROUGH.most_leaps))
 
 
 def _explore(

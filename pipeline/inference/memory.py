@@ -33,7 +33,7 @@ class MemoryChain:
         return len(self._steps)
 
     def append(self, step: Step) -> None:
-        self._steps.append(Step(*map(np.array, step)))
+        self._steps.append(Step._make(field.copy() for field in step))
 
     def read(self, field: Field, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         return np.array([getattr(step, field) for step in self._steps[start:stop]])

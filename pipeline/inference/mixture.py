@@ -39,7 +39,7 @@ class Mixture(NamedTuple):
         shares = np.full(count, 1 / count) if shares is None else shares / shares.sum()
         peak = math.lgamma((NU + d) / 2) - math.lgamma(NU / 2) - d / 2 * math.log(NU * math.pi)
         heights = np.log(shares) + peak - np.linalg.slogdet(roots)[1]
-        return Mixture(shares, centres, roots, np.linalg.inv(roots), heights)
+        return Mixture(shares, centres, roots, np.asarray(np.linalg.inv(roots)), heights)
 
     @staticmethod
     def around(x: Floats, widen: float = 1.0) -> "Mixture":
@@ -115,7 +115,7 @@ def refit(old: Mixture, x: Floats, components: int, shortfall: Floats, random: R
     New ones are seeded at points chosen by `shortfall`, the ln of the density that the points
     follow over the old mixture's.
     """
-    count, d = x.shape
+    count = len(x)
     terms = old.log_terms(x)
     owner = terms.argmax(axis=0)
     members = np.bincount(owner, minlength=len(old.shares))

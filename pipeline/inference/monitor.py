@@ -95,14 +95,7 @@ def check(chain: Chain, start: int, settling_in_tau: float) -> Check:
         columns[0].size / larger,
         acceptance,
     )
-    log.debug(
-        "Step %d: tau %.1f (%.1f), ESS %.0f, acc %.2f",
-        chain.steps,
-        result.worst_tau,
-        of_walker.max(),
-        result.worst_ess,
-        acceptance,
-    )
+    log.debug("Step %d: tau %.1f, ESS %.0f", chain.steps, result.worst_tau, result.worst_ess)
     chain.record("burn_in", steps=burn_in)
     chain.record("check", **pack(result))
     return result

@@ -82,7 +82,8 @@ class SurrogateMove(MHMove):  # type: ignore[misc]
         return x, height
 
     def _glide(self, x: Floats, height: Floats, random: Random) -> tuple[Floats, Floats]:
-        step = np.exp(random.uniform(*np.log(LEAPFROG_STEPS), (len(x), 1)))
+        shortest, longest = LEAPFROG_STEPS
+        step = shortest * (longest / shortest) ** random.random((len(x), 1))
         momentum = random.standard_normal(x.shape)
         energy = (momentum**2).sum(axis=1) / 2 - height
         end = x.copy()
@@ -99,10 +100,6 @@ class SurrogateMove(MHMove):  # type: ignore[misc]
         return np.where(taken[:, None], end, x), np.where(taken, new_height, height)
 
 
-def no_bias(position: Floats) -> float:
-    return 0.0
-
-
 class Outcome(NamedTuple):
     walkers: Walkers
     accepted: Bools
@@ -110,7 +107,7 @@ class Outcome(NamedTuple):
 
 
 def advance(
-    target: Target, walkers: Walkers, move: Any, random: Random, bias: Bias = no_bias
+    target: Target, walkers: Walkers, move: Any, random: Random, bias: Bias = lambda position: 0.0
 ) -> Outcome:
     """One step of an emcee move, on the target's ln density plus `bias`."""
     offers: list[Walkers] = []

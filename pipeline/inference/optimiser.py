@@ -21,6 +21,7 @@ from .target import NormalTarget, Purpose, Random, Walkers, stream
 
 MOST_GENERATIONS = 3000
 CONVERGED_SPREAD = 0.01
+FEWEST_CLIMBERS = 8
 MIRRORED_PEAKS = 2
 
 log = logging.getLogger(__name__)
@@ -109,25 +110,29 @@ class Optimiser:
 
     def _climb(self, members: Walkers, random: Random) -> Sites:
         """The high ground seen on the way up from the members, and from the peaks' mirrors."""
-        starts = members.take(slice(max(8, self.target.dimension + 1)))
         root = np.diag(members.position.std(axis=0) / 10)
-        roots = np.array([root] * len(starts.position))
-        first = self._ascend("ascent", Sites(starts.position, starts.log_density, roots))
+
+        def ascend(name: str, points: Walkers) -> Ascent:
+            roots = np.tile(root, (len(points.position), 1, 1))
+            return self._ascend(name, Sites(points.position, points.log_density, roots))
+
+        count = max(FEWEST_CLIMBERS, self.target.dimension + 1)
+        first = ascend("ascent", members.take(slice(count)))
         trails = [first.trail]
-        peaks = climbing.spread_out(first.peaks, len(roots))
+        peaks = climbing.spread_out(first.peaks, count)
         peaks = peaks.take(np.argsort(-peaks.log_density)[:MIRRORED_PEAKS])
         if mirrors := self.target.mirrors(peaks.position):
             images = self.target.evaluate(np.concatenate(mirrors), random)
-            images = images.take(np.isfinite(images.log_density))
-            starts_again = Sites(images.position, images.log_density, roots[: len(images.position)])
-            trails.append(self._ascend("mirror_ascent", starts_again).trail)
+            trails.append(
+                ascend("mirror_ascent", images.take(np.isfinite(images.log_density))).trail
+            )
         trail = Sites.join(trails)
         return trail.take(trail.highest(climbing.TRAIL_DEPTH))
 
     def _populate(self, density: Mixture, centres: Walkers, count: int, random: Random) -> Walkers:
         """Walkers near the centres, drawn closer until each is about as high as its centre."""
-        home = centres.take(np.resize(np.arange(len(centres.position)), count))
-        roots = density.roots[np.resize(np.arange(len(centres.position)), count)]
+        index = np.arange(count) % len(centres.position)
+        home, roots = centres.take(index), density.roots[index]
         walkers, placed = home, np.zeros(count, bool)
         for reach in 0.5 ** np.arange(1, 12):
             offsets = np.einsum("nij,nj->ni", roots, random.standard_normal(home.position.shape))

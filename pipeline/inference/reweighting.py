@@ -53,7 +53,8 @@ def reweight(
         axis=0,
     )
     weights: Floats = np.exp(log_weight - log_weight.max())
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights
 
 
 def effective_size(weights: Floats) -> float:

@@ -18,7 +18,7 @@ from .checkpoints import made_now, pack, unpack
 from .closing import Closing
 from .interfaces import Chain, Pool, Progress, Step
 from .monitor import Check, Pace
-from .moves import advance, no_bias
+from .moves import advance
 from .optimiser import Optimiser
 from .resolution import refine
 from .target import NormalTarget, Purpose, Random, Target, Walkers, stream
@@ -139,7 +139,7 @@ class _Sampler:
         guide, frozen = self.plan.guide, self.plan.phase == Phase.FROZEN
         random = stream(self.settings.seed, self.chain.reseeds, self.chain.steps)
         move = self.plan.choose_move(self.target, self.settings.a, random)
-        outcome = advance(self.target, self.walkers, move, random, guide.bias if guide else no_bias)
+        outcome = advance(self.target, self.walkers, move, random, self.plan.bias)
         if guide and not frozen:
             self.burn_in.remember("offers", self.target, outcome.offers)
         self.walkers, accepted, _ = outcome

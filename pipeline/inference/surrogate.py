@@ -127,24 +127,24 @@ class Surrogate(NamedTuple):
         return self.network.output(self.inputs(x)).astype(float) + self.top
 
     def slope(self, x: Floats) -> Floats:
-        return self.network.slope(self.inputs(x)) @ self.whitening.T
+        return np.asarray(self.network.slope(self.inputs(x)) @ self.whitening.T)
 
     def narrowest(self, x: Floats) -> Floats:
         """A root of the inverse of the mean curvature, which is the slope's second moment."""
         slopes = self.network.slope(self.inputs(x)).astype(float)
         curvature = slopes.T @ slopes / len(x) + 0.01 * np.eye(x.shape[1])
-        return np.linalg.inv(self.whitening @ np.linalg.cholesky(curvature)).T.copy()
+        return np.array(np.linalg.inv(self.whitening @ np.linalg.cholesky(curvature)).T, float)
 
     def trained(
         self, x: Floats, log_density: Floats, depth: float, iterations: int, random: Random
     ) -> "Surrogate":
         """Fitted to these values. Where both lie over `depth` below the top, neither matters."""
         y = self.inputs(x)
-        truth = np.maximum(log_density - self.top, -1e4).astype(np.float32)
-        floor = float(truth.max()) - depth
+        top = float(log_density.max())
+        truth = np.maximum(log_density - top, -1e4).astype(np.float32)
 
         def relevance(output: Singles, wanted: Singles) -> Singles:
-            return np.asarray(1 + np.tanh((np.maximum(output, wanted) - floor) / 6))
+            return np.asarray(1 + np.tanh((np.maximum(output, wanted) + depth) / 6))
 
         before = self.network.output(y)
         odds = (0.02 + relevance(before, truth)) * (1 + np.minimum(np.abs(before - truth), 3.0))
@@ -158,7 +158,7 @@ class Surrogate(NamedTuple):
                 lambda output: np.clip(output - wanted, *PULL_LIMITS) * relevance(output, wanted),
             )
 
-        return self._replace(network=_adam(self.network, gradient, list(batches)))
+        return self._replace(top=top, network=_adam(self.network, gradient, list(batches)))
 
 
 def _adam(
