@@ -74,3 +74,11 @@ def test_a_star_is_masked_and_the_galaxy_is_not(seen, at, total):
     assert neighbour[~mask].sum() * EXPOSURE < 5
     assert galaxy[mask].sum() < 0.1 * galaxy.sum()
     assert turn(measure(observation.without(mask)).pa - 60) < 3
+
+
+@pytest.mark.parametrize("at", [(-18, 30), (30, 17)], ids=["beside", "at the tip"])
+def test_a_bright_star_does_not_swallow_a_faint_galaxy(seen, at):
+    observation = seen(photons(SKY + blob(UPRIGHT, total=1) + star(UPRIGHT, at, 50), 150), 150)
+    found = measure(observation.without(circles_mask(find_neighbours(observation, None), SHAPE)))
+    assert turn(found.pa - 60) < 15
+    assert found.rate == pytest.approx(1, rel=0.35)

@@ -118,7 +118,8 @@ class Frame:
         """The galaxy's radius in arcsec, from ever larger windows until one holds it with room."""
         half_side = 3 * NARROWEST
         while True:
-            found = measure(self._fitted(half_side))
+            seen = self._fitted(half_side)
+            found = measure(mask_neighbours(seen, find_neighbours(seen, None)))
             roomy = found.detected and 2 * found.radius < half_side * self.grid.pixel_scale
             if roomy or half_side > min(max(self.grid.shape), 700):
                 break

@@ -6,12 +6,16 @@ import numpy as np
 from scipy import ndimage
 
 from ..arrays import Bools, Floats
-from .measure import DETECTED, Ellipse, Smoothed, outline
 from .observation import Observation
+from .outline import DETECTED, Ellipse, Smoothed, outline
 from .psf import core_width
 
 NARROWEST, WIDEST = 2.5, 25.0  # a mask's radius, in units of the smoothed image's resolution
-CONTRAST = 1.3  # by which a source close to the galaxy must outshine what lies around it
+NUCLEUS = 4.0  # the radius, in the same unit, within which a peak is the galaxy's own
+LEVEL = 0.7  # sigma; a mask ends where its source's light falls off by less than this
+# By how much a peak must outshine what lies around it:
+POINT_LIKE = 3.0
+CLOSE_CONTRAST = 1.3  # to be a source of its own, close to the galaxy
 
 
 class Circle(NamedTuple):
@@ -27,22 +31,37 @@ class Circle(NamedTuple):
 
 
 def find_neighbours(observation: Observation, d25: float | None) -> list[Circle]:
-    """Peaks outside the galaxy that stand 5 sigma above the sky, and out of their surroundings.
+    """Peaks that stand 5 sigma above the sky, and out of their surroundings.
 
-    Within the galaxy's outline nothing is masked, since a star there cannot be told from a knot.
+    Within the galaxy a star cannot be told from a knot, so there only one that outshines all the
+    rest of it is masked.
     """
-    shape = observation.data.shape
-    galaxy = _galaxy(observation, d25)
-    taken = (galaxy.radii(shape) < 1) | ~observation.good
+    shape, width = observation.data.shape, max(core_width(observation.psf), 1.0)
+    sharp = Smoothed(observation, width)
+    # Point sources go first, since a bright one would swallow a faint galaxy's outline.
+    nucleus = Circle(*observation.centre, NUCLEUS * sharp.resolution).covers(shape)
+    points = _sources(sharp, nucleus | ~observation.good, np.full(shape, POINT_LIKE))
+    cleared = observation.without(circles_mask(points, shape))
+    galaxy = _galaxy(cleared, d25)
+    inside = galaxy.radii(shape) < 1
+    brightest = np.max(sharp.rate[inside & cleared.good], initial=sharp.sky) - sharp.sky
+    nucleus |= Circle(*galaxy.centre, NUCLEUS * sharp.resolution).covers(shape)
+    outshining = (sharp.rate - sharp.sky > POINT_LIKE * brightest) & ~nucleus
+
+    close = Circle(*galaxy.centre, 1.5 * galaxy.semi_axes[1]).covers(shape)
+    contrast = np.select([inside, close], [POINT_LIKE, CLOSE_CONTRAST], 1.0)
+    circles = _sources(sharp, (inside & ~outshining) | ~observation.good, contrast)
+    cleared = observation.without(circles_mask(circles, shape))
+    return circles + _sources(Smoothed(cleared, 3 * width), inside | ~cleared.good, contrast)
+
+
+def _sources(smoothed: Smoothed, spared: Bools, contrast: Floats) -> list[Circle]:
     circles = []
-    for coarseness in (1, 3):  # stars, then faint extended sources
-        smoothed = Smoothed(observation, coarseness * max(core_width(observation.psf), 1.0))
-        for y, x in _peaks(smoothed):
-            close = np.hypot(*(galaxy.centre - (x, y))) < 1.5 * galaxy.semi_axes[1]
-            if not taken[y, x] and _stands_out(smoothed, x, y, CONTRAST if close else 1.0):
-                circles.append(_enclose(smoothed, x, y))
-                taken |= circles[-1].covers(shape)
-        observation = observation.without(circles_mask(circles, shape))
+    for y, x in _peaks(smoothed):
+        if not spared[y, x] and _stands_out(smoothed, x, y, contrast[y, x]):
+            circles.append(circle := _enclose(smoothed, x, y))
+            well_within = circle._replace(radius=circle.radius - NARROWEST * smoothed.resolution)
+            spared = spared | well_within.covers(spared.shape)
     return circles
 
 
@@ -84,11 +103,13 @@ def _stands_out(smoothed: Smoothed, x: int, y: int, contrast: float) -> bool:
 
 
 def _enclose(smoothed: Smoothed, x: int, y: int) -> Circle:
-    """The circle at which a peak's light levels off."""
+    """The circle at which a peak's light levels off, but stopping well short of the target."""
     rings = np.maximum(_ring_medians(smoothed, x, y), smoothed.sky)
-    radii = np.arange(np.ceil(NARROWEST * smoothed.resolution), WIDEST * smoothed.resolution)
+    least = np.ceil(NARROWEST * smoothed.resolution)
+    most = min(WIDEST * smoothed.resolution, 0.6 * np.hypot(*(smoothed.target - (x, y))))
+    radii = np.arange(least, max(most, least + 1))
     inner, outer = (np.interp(scale * radii, np.arange(rings.size), rings) for scale in (1, 1.5))
-    level = smoothed.significance(outer, (y, x), inner) < 1
+    level = smoothed.significance(outer, (y, x), inner) < LEVEL
     return Circle(x, y, float(radii[np.argmax(level) if level.any() else -1]) + 0.5)
 
 

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
 from ..arrays import Arrays, Floats
-from ..data.measure import Measurement, Smoothed, measure
+from ..data.measure import Measurement, measure
 from ..data.observation import Observation
+from ..data.outline import Smoothed
 from ..data.psf import FWHM_PER_SIGMA, core_width
 from ..inference import priors
 from ..models import dust_disc

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from ..arrays import Floats
+from ..arrays import Arrays, Floats
 from ..data.fits import split_extension
 from ..data.image import open_frame, without_neighbours
 from ..data.observation import Observation
@@ -22,6 +22,7 @@ from . import Draft, Writer
 from .mock import true_values
 
 MOST_COUNTS = 1e15  # a pixel's; doubles hold whole numbers up to here
+INSTRUMENT = {"pixel_scale", "psf", "psf_scale", "wavelength", "zero_point", "extinction"}
 MOCK_LEVEL = 2
 OFFSETS = ("dx", "dy", "bg_x", "bg_y")  # 0 unless the truth or the config says otherwise
 
@@ -32,35 +33,13 @@ def simulate(
     with open_frame(config) as frame:
         observation = without_neighbours(frame.cut_out(), config)
     values = _true_values(config, observation, truth)
-    image = _expected(config, observation, values)
-    if observation.sigma is None and not 0 <= image.min() <= image.max() < MOST_COUNTS:
-        raise InputError(
-            f"the truth gives {image.min():.3g} to {image.max():.3g} counts a pixel, which is not "
-            f"within 0 to {MOST_COUNTS:g}; check log_L, bg and the sky's slopes"
-        )
-    if rng is not None and observation.sigma is None:
-        image = rng.poisson(image).astype(float)
-    elif rng is not None and observation.sigma is not None:
-        image = rng.normal(image, observation.sigma)
-
-    maps = {"image": np.where(observation.response > 0, image, np.nan)}
-    if observation.sigma is None or config.data.response is not None:
-        maps["response"] = observation.response
-    if observation.sigma is not None:
-        maps["sigma"] = observation.sigma
-    if not observation.good.all():
-        maps["mask"] = (~observation.good).astype(np.uint8)
-    header = fits.Header.fromstring(observation.wcs)
-    files: dict[str, Writer] = {
-        f"{key}.fits": fits.PrimaryHDU(pixels, header).writeto for key, pixels in maps.items()
-    }
-
-    kept = {"pixel_scale", "psf", "psf_scale", "wavelength", "zero_point", "extinction"}
-    data: dict[str, Any] = {key: Path(f"{key}.fits") for key in maps}
-    data |= config.data.model_dump(include=kept, exclude_none=True)
+    image = _observed(_expected(config, observation, values), observation.sigma, rng)
+    files = _maps(config, observation, image)
+    data: dict[str, Any] = {Path(name).stem: Path(name) for name in files}
+    data |= config.data.model_dump(include=INSTRUMENT)
     data |= {"band": frame.band_name, "size": "whole", "neighbours": "keep"}
-    if "response" not in maps:
-        data["unit"] = observation.rate_unit or None
+    if "response" not in data:
+        data["unit"] = observation.rate_unit
     if observation.sigma is None and rng is None:
         data["noise_free"] = True
     if isinstance(config.data.psf, Path):
@@ -68,10 +47,33 @@ def simulate(
         name = "psf.fits" + (file.suffix if file.suffix in (".gz", ".fz", ".bz2") else "")
         files[name] = partial(shutil.copyfile, file)
         data["psf"] = Path(name if extension is None else f"{name}[{extension}]")
-    data = {key: value for key, value in data.items() if value is not None}
-    return Draft(
-        {"data": data, "target": _target(config, observation), "truth": values}, files=files
-    )
+    data = {key: value for key, value in data.items() if value not in (None, "")}
+    contents = {"data": data, "target": _target(config, observation), "truth": values}
+    return Draft(contents, files=files)
+
+
+def _observed(expected: Floats, sigma: Floats | None, rng: np.random.Generator | None) -> Floats:
+    if sigma is not None:
+        return expected if rng is None else rng.normal(expected, sigma)
+    if not 0 <= expected.min() <= expected.max() < MOST_COUNTS:
+        raise InputError(
+            f"the truth gives {expected.min():.3g} to {expected.max():.3g} counts a pixel, which "
+            f"is not within 0 to {MOST_COUNTS:g}; check log_L, bg and the sky's slopes"
+        )
+    return expected if rng is None else rng.poisson(expected).astype(float)
+
+
+def _maps(config: DustConfig, observation: Observation, image: Floats) -> dict[str, Writer]:
+    """FITS files, each named after its key in `data`."""
+    maps: Arrays = {"image": np.where(observation.response > 0, image, np.nan)}
+    if observation.sigma is None or config.data.response is not None:
+        maps["response"] = observation.response
+    if observation.sigma is not None:
+        maps["sigma"] = observation.sigma
+    if not observation.good.all():
+        maps["mask"] = (~observation.good).astype(np.uint8)
+    header = fits.Header.fromstring(observation.wcs)
+    return {f"{key}.fits": fits.PrimaryHDU(pixels, header).writeto for key, pixels in maps.items()}
 
 
 def _true_values(
