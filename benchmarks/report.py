@@ -58,14 +58,14 @@ def write_mock_run(folder, steps, tau):
 
 def main():
     usual = None
-    for steps, tau in ((3_500, 40), (35_000, 400)):
+    for steps, tau in ((3_500, 40), (35_000, 400), (35_000, 2)):
         with tempfile.TemporaryDirectory() as folder:
             with ProcessPoolExecutor(1) as pool:  # a child inherits its parent's peak memory
                 pool.submit(write_mock_run, folder, steps, tau).result()
             seconds, megabytes = cost(folder)
         usual = usual or seconds
         print(
-            f"{steps:6,} x 113 x {len(TRUTH)}: {seconds:5.1f} CPU s "
+            f"{steps:6,} x 113 x {len(TRUTH)}, tau {tau:3}: {seconds:5.1f} CPU s "
             f"({seconds / usual:.1f} times the first), {megabytes:.0f} MB"
         )
 

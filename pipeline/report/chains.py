@@ -21,6 +21,7 @@ from .notation import PERCENTILES
 from .scale import Scale
 from .style import BLUE, GREY, PAGE, PALETTE, RED, draw_percentiles, new_figure, panel_label, symbol
 
+FARTHEST_TRUTH = 15  # posterior widths
 TRACED_WALKERS, TRACED_STEPS = 6, 300
 INTERVAL_POINTS, INTERVAL_SAMPLES = 30, 60_000
 
@@ -61,7 +62,7 @@ def draw_intervals(
         truth = truths.get(parameter.name)
         scale = _set_scale(axes, parameter, intervals, truth)
         draw_percentiles(axes, at_step, scale.place(intervals), BLUE)
-        if truth is not None:
+        if truth is not None and scale.low <= truth <= scale.high:
             axes.axhline(float(scale.place(truth)), color=RED, linestyle="dashed", linewidth=0.8)
     return figure
 
@@ -93,9 +94,11 @@ def _set_scale(
     axes: Axes, parameter: Parameter, values: Floats, truth: float | None = None
 ) -> Scale:
     scale = Scale.around(parameter, values, truth)
-    axes.set_yticks(*scale.ticks())
+    places, labels = scale.ticks()
+    axes.set_yticks(places, labels)
     axes.set_ylabel(panel_label(parameter, scale.exponent), size=7.5)
-    axes.yaxis.set_label_coords(-0.42 / (axes.bbox.width / axes.figure.dpi), 0.5)
+    inches = 0.06 * max(7, 1 + max(map(len, labels)))  # in line with the others, if there is room
+    axes.yaxis.set_label_coords(-inches / (axes.bbox.width / axes.figure.dpi), 0.5)
     return scale
 
 
@@ -141,8 +144,11 @@ def draw_optimiser(
         offsets.ravel(), np.tile(place, len(optima)), "k|", markersize=8, label="optimiser"
     )
     truths = np.array([rows[each.name].get("truth", np.nan) for each in parameters])
-    if np.isfinite(truths).any():
-        handles += axes.plot((truths - median) / width, place, "D", color=RED, label="truth")
+    near = abs(truths - median) <= FARTHEST_TRUTH * width
+    if near.any():
+        handles += axes.plot(
+            ((truths - median) / width)[near], place[near], "D", color=RED, label="truth"
+        )
     axes.set_yticks(place, [symbol(parameter) for parameter in parameters], size=8)
     axes.set_ylim(len(parameters) - 0.4, -0.6)
     if len(optima) > 1:

@@ -26,7 +26,8 @@ from .style import BLUE, RED, literal, panel_label, symbol
 
 PITCH = 1.07  # from one panel to the next
 SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
-LEFT, BOTTOM, RIGHT, TOP = 1.0, 0.95, 1.7, 0.4  # margins in inches
+RIGHT, TOP = 1.7, 0.4  # margins in inches
+LETTER, AXIS_TITLE = 0.07, 0.45  # inches across
 FONT = 10
 
 
@@ -38,7 +39,8 @@ def draw_corner(
     truths = [rows[parameter.name].get("truth") for parameter in parameters]
     scales = [Scale.around(*each) for each in zip(parameters, samples, truths, strict=True)]
     placed = [scale.place(column) for scale, column in zip(scales, samples, strict=True)]
-    figure, axes = _canvas(count)
+    gutter = 0.1 + LETTER * max(len(label) for scale in scales for label in scale.ticks()[1])
+    figure, axes = _canvas(count, margin=gutter + AXIS_TITLE)
     regions = [
         [
             region.transformed(Affine2D().translate(*_origin(column, row, count)))
@@ -61,7 +63,7 @@ def draw_corner(
             annotation_clip=False,
         )
     _draw_truths(axes, scales, truths)
-    _draw_frames(axes, parameters, scales)
+    _draw_frames(axes, parameters, scales, gutter)
     _draw_legend(axes, name, any(truth is not None for truth in truths))
     return figure
 
@@ -70,11 +72,11 @@ def _origin(column: int, row: int, count: int) -> Floats:
     return np.array([PITCH * column, PITCH * (count - 1 - row)])
 
 
-def _canvas(count: int) -> tuple[Figure, Axes]:
+def _canvas(count: int, margin: float) -> tuple[Figure, Axes]:
     side = count * min(1.4, max(0.72, 4.5 / count))
     legend_room = 1.2 if count <= 3 else 0  # the empty triangle is too small for it
-    width, height = LEFT + side + RIGHT + legend_room, BOTTOM + side + TOP
-    box = (LEFT / width, BOTTOM / height, side / width, side / height)
+    width, height = margin + side + RIGHT + legend_room, margin + side + TOP
+    box = (margin / width, margin / height, side / width, side / height)
     extent = (0, PITCH * (count - 1) + 1)
     figure = Figure((width, height))
     axes = figure.add_axes(box, xlim=extent, ylim=extent)
@@ -99,13 +101,14 @@ def _estimate(parameter: Parameter, row: Summary) -> str:
     rounded = rounding(row["p16"], row["median"], row["p84"])
     value = f"${errors(row, rounded)}$"
     power = f" \N{MULTIPLICATION SIGN} {unit_text('', rounded.exponent)}" * bool(rounded.exponent)
-    return f"{symbol(parameter)} = {value}{power} {short_unit(parameter.unit)}"
+    unit = "" if parameter.unit.startswith("dex") else short_unit(parameter.unit)
+    return f"{symbol(parameter)} = {value}{power} {unit}"
 
 
 def _draw_truths(axes: Axes, scales: Sequence[Scale], truths: Sequence[float | None]) -> None:
     count, lines = len(scales), []
     for index, (scale, truth) in enumerate(zip(scales, truths, strict=True)):
-        if truth is not None:
+        if truth is not None and scale.low <= truth <= scale.high:
             place = float(scale.place(truth))
             upright = np.array([[place, 0], [place, 1]])
             lines += [_origin(index, row, count) + upright for row in range(index, count)]
@@ -113,7 +116,9 @@ def _draw_truths(axes: Axes, scales: Sequence[Scale], truths: Sequence[float | N
     axes.add_collection(LineCollection(lines, colors=RED, linewidths=0.8))
 
 
-def _draw_frames(axes: Axes, parameters: Sequence[Parameter], scales: Sequence[Scale]) -> None:
+def _draw_frames(
+    axes: Axes, parameters: Sequence[Parameter], scales: Sequence[Scale], gutter: float
+) -> None:
     count, lines = len(scales), []
     inches = axes.get_xlim()[1] / (axes.bbox.width / axes.figure.dpi)
     for index, (parameter, scale) in enumerate(zip(parameters, scales, strict=True)):
@@ -130,10 +135,10 @@ def _draw_frames(axes: Axes, parameters: Sequence[Parameter], scales: Sequence[S
                 axes.text(-0.05 * inches, y + place, label, ha="right", va="center")
         title = panel_label(parameter, scale.exponent)
         size = FONT if len(title.partition("\n")[2]) <= 8 else FONT - 2
-        axes.text(x + 0.5, -0.5 * inches, title, size=size, ha="center", va="top")
+        axes.text(x + 0.5, -gutter * inches, title, size=size, ha="center", va="top")
         if index:
             axes.text(
-                -0.55 * inches,
+                -gutter * inches,
                 y + 0.5,
                 title,
                 size=size,

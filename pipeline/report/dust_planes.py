@@ -54,6 +54,7 @@ def _planes(legend_rows: int) -> tuple[Figure, dict[str, Axes]]:
     left.set(xscale="log", yscale="log")
     left.set(xlabel=r"$100\,z_\mathrm{s}\,/\,D_{25}$", ylabel=r"$100\,z_\mathrm{d}\,/\,D_{25}$")
     right.set_xlabel(r"$\log_{10}\,L\,/\,D_{25}^2$ (erg s⁻¹ kpc⁻²)")
+    right.locator_params("x", nbins=5)
     return figure, {STARS: left, LIGHT: right}
 
 
@@ -98,7 +99,8 @@ def _finish(figure: Figure, panels: Mapping[str, Axes], entries: list[tuple[Arti
         axes.annotate(text, (THRESHOLD, 0.95), (shift, 0), at, "offset points", ha=side, size=7)
     for axis in (axes.xaxis, axes.yaxis):
         low, high = axis.get_view_interval()
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+        subs = (1, 2, 3, 5, 7) if high < 10 * low else (1, 2, 5) if high < 300 * low else (1,)
+        axis.set_major_locator(LogLocator(subs=subs))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter("")
     if entries:

@@ -50,7 +50,9 @@ def unit(text: str) -> str:
 def estimate(row: Summary) -> str:
     """The median with its 68% errors."""
     shown = rounding(row["p16"], row["median"], row["p84"])
-    return _maths(errors(row, shown), shown)
+    return f"${errors(row, shown)}" + (
+        rf" \times 10^{{{shown.exponent}}}$" if shown.exponent else "$"
+    )
 
 
 def errors(row: Summary, shown: Rounding) -> str:
@@ -58,16 +60,12 @@ def errors(row: Summary, shown: Rounding) -> str:
     return f"{digits(median)}^{{+{digits(row['p84'] - median)}}}_{{-{digits(median - row['p16'])}}}"
 
 
-def _maths(digits: str, shown: Rounding) -> str:
-    return f"${digits}" + (rf" \times 10^{{{shown.exponent}}}$" if shown.exponent else "$")
-
-
 def table(caption: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     """All arguments are LaTeX already."""
     head, *body = (" & ".join(cells) + r" \\" for cells in (header, *rows))
     lines = [
         r"\begin{table*}",
-        r"\centering",
+        r"\centering\small",
         rf"\caption{{{caption}}}",
         r"\renewcommand{\arraystretch}{1.3}",
         rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}",
@@ -87,9 +85,16 @@ def parameter_table(summary: Summary) -> str:
         mark = r"$^\dagger$" if row["follows_prior"] else r"$^\ddagger$" if row["at_bound"] else ""
         interval = f"[{shown.digits(row['p2.5'])}, {shown.digits(row['p97.5'])}]"
         best = shown.digits(summary["best_fit"]["values"][name])
-        truth = _maths(shown.digits(row["truth"]), shown) if "truth" in row else ""
-        cells = [symbol(name, row) + mark, unit(row["unit"]), estimate(row)]
-        rows.append([*cells, _maths(interval, shown), _maths(best, shown), *[truth] * truths])
+        truth = f"${shown.digits(row['truth'])}$" if "truth" in row else ""
+        power = rf"$10^{{{shown.exponent}}}$\," if shown.exponent else ""
+        cells = [symbol(name, row) + mark, power + unit(row["unit"])]
+        rows.append(
+            [
+                *cells,
+                *(f"${each}$" for each in (errors(row, shown), interval, best)),
+                *[truth] * truths,
+            ]
+        )
     caption = rf"Posterior of {escape(summary['name'])}: medians with 68\% intervals."
     if any(row["follows_prior"] for row in parameters.values()):
         caption += r" $\dagger$: set mainly by the prior."

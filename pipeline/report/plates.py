@@ -23,7 +23,8 @@ def chain_plates(posterior: Posterior, summary: Summary) -> Iterator[Plate]:
     yield Plate(
         "corner",
         "Joint posterior",
-        "Each pair's 68% and 95% regions, and each parameter's median and 68% interval.",
+        "Each pair's 68% and 95% regions, and each parameter's median and 68% interval."
+        + " A truth far outside its posterior is left out, here and below." * bool(posterior.truth),
         partial(draw_corner, summary["name"], parameters, samples, rows),
     )
     kept = [posterior.kept[index] for index in shown]

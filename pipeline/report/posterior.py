@@ -43,8 +43,11 @@ class Posterior:
 
     @cached_property
     def converged(self) -> bool:
-        record = self.run.recall("converged")
-        return record is not None and int(record["steps"]) == self.run.steps
+        """At its last step, and to the ESS that is now asked for, which a resume may raise."""
+        record, check = self.run.recall("converged"), self.run.recall("check")
+        if record is None or int(record["steps"]) != self.run.steps:
+            return False
+        return check is None or not (check["ess"] < self.config.sampler.ess).any()
 
     @property
     def kept(self) -> Floats:

@@ -38,8 +38,8 @@ def write_sample(
     sample = dict(plain(sample))
     folder.mkdir(parents=True, exist_ok=True)
     write_json(folder / "sample.json", sample)
-    with replacing(folder / "sample.ecsv") as draft:
-        _catalogue(runs).write(draft, format="ascii.ecsv", overwrite=True)
+    with replacing(folder / "sample.ecsv") as draft, draft.open("w", encoding="utf-8") as file:
+        _catalogue(runs).write(file, format="ascii.ecsv")
     write_text(folder / "sample.tex", _latex(sample))
     pictures = save_plates(folder, [plate for each in findings.values() for plate in each.plates])
     write_page(
@@ -156,7 +156,7 @@ def _catalogue(runs: Sequence[Summary]) -> AstropyTable:
             for level in PERCENTILES:
                 column = name if level == "median" else f"{name}_{level}"
                 rows[-1][column], units[column] = row[level], row["unit"]
-    keys = ("name", "folder", "model", "converged")
+    keys = ("model", "name", "folder", "converged")  # a line that began with '#' would be a comment
     table = AstropyTable({key: [run[key] for run in runs] for key in keys})
     for column in _union(rows):
         values = np.ma.masked_invalid(np.array([row.get(column) for row in rows], float))

@@ -14,6 +14,7 @@ from .notation import common_exponent
 
 LOG_SPAN = 20  # a parameter with a log prior gets a log axis once it ranges over this factor
 PADDING = 0.04
+TRUTH_REACH = 2  # in the samples' range
 MARGIN = 0.09  # ticks keep this share of the axis from its ends, clear of the next panel's
 
 
@@ -27,9 +28,10 @@ class Scale:
 
     @classmethod
     def around(cls, parameter: Parameter, samples: Floats, truth: float | None = None) -> Self:
-        """Holds all but the farthest samples, and the truth."""
-        ends = [*np.percentile(samples, [0.1, 99.9]), *([] if truth is None else [truth])]
-        low, high = float(min(ends)), float(max(ends))
+        """Holds all but the farthest samples, and the truth unless it would dwarf them."""
+        low, high = np.percentile(samples, [0.1, 99.9]).tolist()
+        if truth is not None and max(low - truth, truth - high) <= TRUTH_REACH * (high - low):
+            low, high = min(low, truth), max(high, truth)
         log = parameter.prior.kind == "log" and high > LOG_SPAN * low > 0
         if log:
             factor = (high / low) ** PADDING

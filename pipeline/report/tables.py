@@ -92,8 +92,11 @@ def history(summary: Summary) -> Table:
         ["Likelihood calls", f"{summary['likelihood_calls']:,}"],
         ["CPU time", f"{summary['cpu_seconds']:,.0f} s"],
     ]
-    rows += [["Fixed", f"{name} = {value:g}"] for name, value in summary.get("fixed", {}).items()]
-    rows += [["Tied", f"{name} = {other}"] for name, other in summary.get("tied", {}).items()]
+    for kind in ("fixed", "tied"):
+        if settings := summary.get(kind):
+            rows.append(
+                [kind.title(), ", ".join(f"{n} = {value}" for n, value in settings.items())]
+            )
     rows += [["Input", note] for note in summary.get("notes", ())]
     if best := summary["best_fit"]:
         rows.append(["Highest ln L", figures(best["log_likelihood"], ".2f")])
