@@ -1,6 +1,6 @@
 """The stall watch on the dust model: too few photons, then healthy runs on the default engine.
 
-python -m benchmarks.stalls [--photons 30000] [--healthy 20]
+python -m benchmarks.stalls [--photons 10000] [--healthy 20]
 """
 
 import argparse
@@ -24,12 +24,14 @@ def fit(run, *overrides):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--photons", type=int, default=30_000)
+    parser.add_argument("--photons", type=int, default=10_000)
     parser.add_argument("--healthy", type=int, default=20)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         engine = f"engine={{name: montecarlo, photons: {arguments.photons}}}"
-        noisy = fit(Path(folder) / "noisy", engine, "sampler.max_steps=4000")
+        noisy = fit(
+            Path(folder) / "noisy", engine, "sampler.moves=stretch", "sampler.max_steps=3000"
+        )
         print(
             f"{arguments.photons} photons: {noisy.state} at step {noisy.steps}, after these cuts:"
         )

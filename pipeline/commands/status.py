@@ -64,11 +64,13 @@ def describe(run: "Run") -> str:
 
 
 def _convergence(run: "Run") -> list[tuple[str, str]]:
+    import numpy as np
+
     check = run.recall("check")
-    if check is None:
+    if check is None or np.isnan(check["tau"]).all():
         return [("tau, ESS", "not measured yet")]
-    slowest, poorest = check["tau"].argmax(), check["ess"].argmin()
-    tau, kept = check["tau"][slowest], run.steps - run.burn_in
+    slowest, poorest = np.nanargmax(check["tau"]), np.nanargmin(check["ess"])
+    tau, kept = check["tau"][slowest], max(run.steps - run.burn_in, 0)
     wanted = run.setting("sampler", "ess")
     return [
         ("tau", f"{tau:.1f} ({run.names[slowest]}); the kept chain is {kept / tau:.0f} tau long"),

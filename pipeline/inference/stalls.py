@@ -50,7 +50,7 @@ def find(chain: History) -> Stall | None:
     start = int(newest["start"])
     checks = []
     for step, check in chain.history("check", start):
-        tau = float(check["tau_walker"].max())
+        tau = float(np.fmax.reduce(check["tau_walker"]))  # a constant parameter has NaN
         if check["start"] == start and tau > 0:
             checks.append(_Check(step, tau, (step - int(check["burn_in"])) / tau))
     signs = (_still_walkers(chain, start, checks), _tau_jump(checks))
