@@ -197,6 +197,16 @@ def test_any_image_is_finite_and_mirrored_from_the_other_side(model, inclination
     np.testing.assert_allclose(below[::-1], above, atol=2e-3 * above.max())
 
 
+@pytest.mark.parametrize("inclination", [0, 88, 90, 99])
+def test_dust_that_barely_outreaches_the_stars_changes_nothing(inclination):
+    def image(excess):
+        model = galaxy([stars(radius=20.3)], [dust(radius=20.3 * (1 + excess))])
+        return render_as_fitted(model, inclination, (40, 80), PIXEL)
+
+    for excess in np.geomspace(1e-15, 1e-5, 41):
+        np.testing.assert_allclose([image(excess), image(-excess)], [image(0)] * 2, atol=1e-6)
+
+
 @pytest.mark.parametrize("unit", [1e-3, 3.1e21])
 def test_the_unit_of_length_does_not_matter(unit):
     def image(unit):

@@ -64,7 +64,7 @@ cdef int allocate_chord(Chord* chord, int entries, Scratch scratch) except -1 no
 
 cdef void tabulate_chord(Chord* chord, const Slab* slab, View view, float x) noexcept nogil:
     """Integrate exactly an opacity that is linear between the entries."""
-    cdef double rim = sqrt(slab.radius ** 2 - x * x)
+    cdef double rim = half_chord(slab.radius, x)
     cdef double negligible = sqrt(14 * slab.scale_length * (14 * slab.scale_length + 2 * x))
     cdef float half_length = min(rim, negligible)
     cdef float per_reach = view.cosine / (view.sine * slab.scale_height)
@@ -106,9 +106,8 @@ cdef void tabulate_chord(Chord* chord, const Slab* slab, View view, float x) noe
 cdef inline lanes look_up(const Chord* chord, const float* table, lanes y) noexcept nogil:
     """Interpolate a table at |Y|. Past the rim it falls as the ray climbs away."""
     cdef lanes inside = chord.half_length - vabs(y)
-    cdef lanes inset = larger(inside, splat(0)) * (
-        chord.entries * chord.entries / chord.half_length
-    )
+    cdef float last = chord.entries * chord.entries
+    cdef lanes inset = clamp(inside * (last / chord.half_length), 0, last)
     cdef int_lanes entry = truncated(vsqrt(inset))
     cdef lanes start = as_floats(entry), low, high
     cdef int lane

@@ -65,6 +65,7 @@ cdef inline lanes larger(lanes a, lanes b) noexcept nogil:
 
 
 cdef inline lanes clamp(lanes x, float low, float high) noexcept nogil:
+    """NaN gives `low`, so the result is safe to index with."""
     return -larger(-larger(x, splat(low)), splat(-high))
 
 

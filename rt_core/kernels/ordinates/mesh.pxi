@@ -71,6 +71,11 @@ cdef inline double soft_min(double a, double b) noexcept nogil:
     return 1 / hypot(1 / a, 1 / b)
 
 
+cdef inline double half_chord(double radius, double x) noexcept nogil:
+    """Always positive, even if rounding has put x just outside the circle."""
+    return sqrt(max(radius * radius - x * x, 1e-12 * radius * radius))
+
+
 cdef Scales measure(const Galaxy* galaxy) noexcept nogil:
     cdef Scales s = Scales(1e30, 0, 0, 1e30, 1e30, 0)
     cdef const Disc* disc

@@ -45,13 +45,13 @@ cdef void lay_columns(
     Columns* columns, const Emitter* emitter, const SliceRules* rules, int panel, float x
 ) noexcept nogil:
     """Nodes along the chord through `panel`, then through the flanks of the later ones."""
-    cdef double inner = sqrt(max(emitter.rims[panel] ** 2 - x * x, 0)), outer
+    cdef double inner = half_chord(emitter.rims[panel], x), outer
     cdef double core = hypot(emitter.radial.core, x)
     cdef Stretch stretch = Stretch(core, hypot(emitter.radial.outer, core))
     place(&rules.chord, stretch, inner, columns.y, columns.weight)
     columns.count = rules.chord.count
     for panel in range(panel + 1, emitter.panels):
-        outer = sqrt(emitter.rims[panel] ** 2 - x * x)
+        outer = half_chord(emitter.rims[panel], x)
         if panel < emitter.lit_panels:  # a whole chord's rule on each side
             add_flank(columns, &rules.chord, (outer + inner) / 2, outer)
             add_flank(columns, &rules.chord, -(outer + inner) / 2, -outer)
@@ -88,7 +88,8 @@ cdef void locate_columns(
                 cosine * 2.0 * at(cosines, (i - 1) * stride)[0] - at(cosines, (i - 2) * stride)[0]
             )
         (<int_lanes*>(columns.row + column))[0] = spline(
-            <float>row_reach - y * tilt, columns.row_weights + column, stride
+            clamp(<float>row_reach - y * tilt, 1, 2 * row_reach), columns.row_weights + column,
+            stride,
         )
 
 
@@ -195,7 +196,7 @@ cdef int image_emitter(
         memset(spread, 0, 4 * (2 * row_reach + 8) * heights)
         memset(lifted, 0, 4 * (2 * centre + 8 + WIDTH))
         emitted += 2 * widths[i] * shine(emitter, &columns, spread)
-        reach = <int>(cosine * sqrt(emitter.rims[emitter.panels - 1] ** 2 - x[i] ** 2)) + 2
+        reach = <int>(cosine * half_chord(emitter.rims[emitter.panels - 1], x[i])) + 2
         lift_rows(&lift, spread, heights, row_reach - reach, row_reach + reach + 1, lifted)
         for j in range(-overlap, overlap + 1):
             flux[<Py_ssize_t>i * n_rows + rows.half + j] = widths[i] * lifted[centre + j]
