@@ -39,20 +39,24 @@ def find_neighbours(observation: Observation, d25: float | None) -> list[Circle]
     shape, width = observation.data.shape, max(core_width(observation.psf), 1.0)
     sharp = Smoothed(observation, width)
     # Point sources go first, since a bright one would swallow a faint galaxy's outline.
-    nucleus = Circle(*observation.centre, NUCLEUS * sharp.resolution).covers(shape)
+    nucleus = _around(observation.centre, NUCLEUS * sharp.resolution, shape)
     points = _sources(sharp, nucleus | ~observation.good, np.full(shape, POINT_LIKE))
     cleared = observation.without(circles_mask(points, shape))
     galaxy = _galaxy(cleared, d25)
     inside = galaxy.radii(shape) < 1
     brightest = np.max(sharp.rate[inside & cleared.good], initial=sharp.sky) - sharp.sky
-    nucleus |= Circle(*galaxy.centre, NUCLEUS * sharp.resolution).covers(shape)
+    nucleus |= _around(galaxy.centre, NUCLEUS * sharp.resolution, shape)
     outshining = (sharp.rate - sharp.sky > POINT_LIKE * brightest) & ~nucleus
 
-    close = Circle(*galaxy.centre, 1.5 * galaxy.semi_axes[1]).covers(shape)
+    close = _around(galaxy.centre, 1.5 * galaxy.semi_axes[1], shape)
     contrast = np.select([inside, close], [POINT_LIKE, CLOSE_CONTRAST], 1.0)
     circles = _sources(sharp, (inside & ~outshining) | ~observation.good, contrast)
     cleared = observation.without(circles_mask(circles, shape))
     return circles + _sources(Smoothed(cleared, 3 * width), inside | ~cleared.good, contrast)
+
+
+def _around(centre: Floats, radius: float, shape: tuple[int, ...]) -> Bools:
+    return Circle(centre[0], centre[1], radius).covers(shape)
 
 
 def _sources(smoothed: Smoothed, spared: Bools, contrast: Floats) -> list[Circle]:
