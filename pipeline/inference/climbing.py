@@ -19,6 +19,8 @@ CURVATURE_EVERY = 3
 STEP_TRIALS = np.array([1, 0.3, 2, 0.07])
 LONGEST_STEP = 1.0  # in prior widths
 SMALL_GAIN = 0.03
+BROKEN_PROMISE = 1.0
+SHRINKAGE = 0.5
 PATIENCE = 3
 MOST_ITERATIONS = 150
 MERGING_DISTANCE = 2.0  # in local widths
@@ -117,6 +119,10 @@ def climb(old: Ascent, target: Target, random: Random) -> Ascent:
     rises = _rises(target, here, STEP_TRIALS[:, None] * newton[:, None], random)
     gain = np.maximum(rises.max(axis=1), 0)
     step = np.where(gain > 0, STEP_TRIALS[rises.argmax(axis=1)], 0)[:, None] * newton
+    # Where the promised gain fails to come, the local Gaussian is too wide to be trusted.
+    promised = (np.einsum("nij,ni->nj", roots, gradient) ** 2).sum(axis=1) / 2
+    misled = (gain < SMALL_GAIN) & (promised > BROKEN_PROMISE)
+    roots[misled] *= SHRINKAGE
     there = Sites(here.position + step, here.log_density + gain, roots)
 
     trail, trail_label = old.trail, old.trail_label
@@ -125,7 +131,7 @@ def climb(old: Ascent, target: Target, random: Random) -> Ascent:
         trail, trail_label = Sites.join([trail, there]), np.concatenate([trail_label, old.label])
         high = trail.highest(TRAIL_DEPTH)
         trail, trail_label = trail.take(high), trail_label[high]
-        idle = np.where(gain < SMALL_GAIN, old.idle + 1, 0)
+        idle = np.where(gain < SMALL_GAIN, old.idle + np.where(misled, 0.25, 1), 0)
     ahead = (trail_label != old.label[:, None]) & (trail.log_density > there.log_density[:, None])
     merged = (ahead & (there.distances(trail.position) < MERGING_DISTANCE)).any(axis=1)
     arrived = (idle >= PATIENCE) | (old.iteration >= MOST_ITERATIONS)

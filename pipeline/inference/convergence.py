@@ -20,7 +20,7 @@ WINDOW_IN_TAU = 5
 # A stationary chain of 50 tau has R-hat = sqrt(1 + 2 / 50) = 1.02, however many walkers it has.
 R_HAT_LIMIT = 1.03
 FEWEST_STEPS = 4
-ROWS_KEPT = 1500  # rank statistics thin a longer chain to about this, but by no more than tau
+ROWS_KEPT = 1500  # order statistics thin a longer chain to about this
 
 Samples = NDArray[Any]
 
@@ -64,8 +64,8 @@ def autocorrelation_times(x: Samples) -> tuple[float, float]:
     return _sum_to_window(of_walkers, len(x)), _sum_to_window(of_mean, len(x))
 
 
-def _thinned(x: Samples, tau: float) -> Samples:
-    return x[:: max(1, min(len(x) // ROWS_KEPT, int(tau)))]
+def _thinned(x: Samples, most: float) -> Samples:
+    return x[:: max(1, min(len(x) // ROWS_KEPT, int(most)))]
 
 
 def _normal_scores(x: Samples) -> Floats:
@@ -110,6 +110,7 @@ def diagnose(x: Samples) -> Diagnostics:
         return Diagnostics(*[math.nan] * 6)
     tau_walker, tau_mean = autocorrelation_times(x)
     tau = max(tau_walker, tau_mean)
-    thin = _thinned(x, tau_walker / 2)
-    tail_ess = float(_quantile_ess(thin, (0.05, 0.95)).min())
-    return Diagnostics(tau, tau_walker, tau_mean, x.size / tau, r_hat(thin), tail_ess)
+    tail_ess = float(_quantile_ess(_thinned(x, tau_walker / 2), (0.05, 0.95)).min())
+    return Diagnostics(
+        tau, tau_walker, tau_mean, x.size / tau, r_hat(_thinned(x, len(x))), tail_ess
+    )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Floats
 from . import climbing
 from .checkpoints import iterate
 from .climbing import Ascent, Sites
@@ -109,7 +110,7 @@ class Optimiser:
         return iterate(self.chain, name, Ascent, lambda: Ascent.begin(starts), advance)
 
     def _climb(self, members: Walkers, random: Random) -> Sites:
-        """The high ground seen on the way up from the members, and from the peaks' mirrors."""
+        """The high ground seen on the way up from the members, and from mirror images."""
         root = np.diag(members.position.std(axis=0) / 10)
 
         def ascend(name: str, points: Walkers) -> Ascent:
@@ -117,17 +118,26 @@ class Optimiser:
             return self._ascend(name, Sites(points.position, points.log_density, roots))
 
         count = max(FEWEST_CLIMBERS, self.target.dimension + 1)
-        first = ascend("ascent", members.take(slice(count)))
-        trails = [first.trail]
+        first = ascend("ascent", self._on_both_sides(members.take(slice(count)), random))
         peaks = climbing.spread_out(first.peaks, count)
-        peaks = peaks.take(np.argsort(-peaks.log_density)[:MIRRORED_PEAKS])
-        if mirrors := self.target.mirrors(peaks.position):
-            images = self.target.evaluate(np.concatenate(mirrors), random)
-            trails.append(
-                ascend("mirror_ascent", images.take(np.isfinite(images.log_density))).trail
-            )
-        trail = Sites.join(trails)
+        highest = peaks.position[np.argsort(-peaks.log_density)[:MIRRORED_PEAKS]]
+        again = [self._images(highest, random)]
+        if not first.peaks.highest(climbing.TRAIL_DEPTH).all():  # rugged, so there may be more
+            again.append(self._on_both_sides(members.take(slice(count, 3 * count // 2)), random))
+        trail = Sites.join([first.trail, ascend("second_ascent", Walkers.join(again)).trail])
         return trail.take(trail.highest(climbing.TRAIL_DEPTH))
+
+    def _images(self, position: Floats, random: Random) -> Walkers:
+        mirrored = np.concatenate([position[:0], *self.target.mirrors(position)])
+        images = self.target.evaluate(mirrored, random)
+        return images.take(np.isfinite(images.log_density))
+
+    def _on_both_sides(self, points: Walkers, random: Random) -> Walkers:
+        """Half of the points give way to mirror images, as evolution soon favours one side."""
+        count = len(points.position)
+        images = self._images(points.position[count // 2 :], random)
+        images = images.take(random.permutation(len(images.position))[: count // 2])
+        return Walkers.join([images, points]).take(slice(count))
 
     def _populate(self, density: Mixture, centres: Walkers, count: int, random: Random) -> Walkers:
         """Walkers near the centres, drawn closer until each is about as high as its centre."""

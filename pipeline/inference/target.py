@@ -1,12 +1,13 @@
 """The posterior as the walkers see it: their coordinates, and the density in them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from graphlib import TopologicalSorter
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
+from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from ..arrays import Bools, Floats
 from ..errors import InputError
@@ -17,6 +18,14 @@ from .interfaces import Pool
 Random = np.random.RandomState  # the interface that emcee's moves use
 
 PRIOR_BATCHES = 50
+
+
+@runtime_checkable
+class Ordered(Protocol):
+    """A model that names the pairs (a, b) for which its `allowed` demands a <= b."""
+
+    @property
+    def orderings(self) -> Sequence[tuple[str, str]]: ...
 
 
 class Purpose(IntEnum):
@@ -114,7 +123,7 @@ class Target:
         for image in self.model.mirrors(points):
             inside = self.permits(image)
             if inside.any():
-                images.append(np.where(image == points, position, self.position(image))[inside])
+                images.append((position + self.position(image) - self.position(points))[inside])
         return images
 
     def permits(self, points: Floats) -> Bools:
@@ -128,7 +137,8 @@ class Target:
 class NormalTarget(Target):
     """The posterior in coordinates in which every prior is a unit Gaussian, without bounds.
 
-    The model's sheared parameter is the exception: its coordinate is the shear's, and its
+    A parameter that must exceed another takes its quantile within the room that is left, so that
+    there is no wall between them. The sheared parameter keeps the shear's coordinate, and its
     prior is applied to the value that the model returns.
     """
 
@@ -138,25 +148,46 @@ class NormalTarget(Target):
         self.sheared = shear is not None
         self._is_sheared = np.array([bool(shear and p.name == shear.name) for p in self.parameters])
         self._ranges[:, self._is_sheared] = [[-np.inf], [np.inf]]
+        index = {parameter.name: i for i, parameter in enumerate(self.parameters)}
+        pairs = model.orderings if isinstance(model, Ordered) else ()
+        self._floor = {index[b]: index[a] for a, b in pairs if a != b and {a, b} <= index.keys()}
+        needs = {i: [self._floor[i]] if i in self._floor else [] for i in index.values()}
+        self._order = [
+            i for i in TopologicalSorter(needs).static_order() if not self._is_sheared[i]
+        ]
+
+    def _log_room(self, i: int, points: Floats) -> Floats:
+        """ln of the share of a parameter's prior that lies above its floor."""
+        below = priors.cdf(self.parameters[i].prior, points[:, self._floor[i]])
+        return np.log(np.maximum(1 - below, 1e-300))
 
     def points(self, position: Floats) -> Floats:
         points = position.copy()
-        for i in np.flatnonzero(~self._is_sheared):
-            points[:, i] = priors.from_normal(self.parameters[i].prior, position[:, i])
+        for i in self._order:
+            deviate = position[:, i]
+            if i in self._floor:
+                deviate = -ndtri_exp(
+                    self._log_room(i, points) + log_ndtr(-np.maximum(deviate, -30))
+                )
+            points[:, i] = priors.from_normal(self.parameters[i].prior, deviate)
         return points
 
     def position(self, points: Floats) -> Floats:
         position = points.copy()
-        for i in np.flatnonzero(~self._is_sheared):
-            quantile = priors.cdf(self.parameters[i].prior, points[:, i])
-            position[:, i] = ndtri(np.clip(quantile, 1e-15, 1 - 1e-15))
+        for i in self._order:
+            above = 1 - priors.cdf(self.parameters[i].prior, points[:, i])
+            if i in self._floor:
+                above /= np.exp(self._log_room(i, points))
+            position[:, i] = -ndtri(np.clip(above, 1e-15, 1 - 1e-15))
         return position
 
     def log_prior(self, position: Floats, values: Floats) -> Floats:
         deviates = position[:, ~self._is_sheared]
         density: Floats = -(deviates**2 / 2 + priors.LN_ROOT_2PI).sum(axis=1)
-        for i in np.flatnonzero(self._is_sheared):
+        for i in np.flatnonzero(self._is_sheared).tolist():
             density += priors.log_density(self.parameters[i].prior, values[:, i])
+        for i in self._floor:
+            density += self._log_room(i, values)
         return density
 
     def scatter(self, count: int, random: Random) -> Walkers:
