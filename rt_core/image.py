@@ -72,6 +72,8 @@ def render(
         level=level,
     )
     rays = Ordinates(resolution, galaxy.g).trace(galaxy, inclination)
+    if not np.isfinite(rays.flux).all():
+        raise ValueError("the galaxy's lengths differ too much for this engine; use 'montecarlo'")
     return Image(*(_into_pixels(part, shape, pixel, rows, columns) for part in rays.split()))
 
 

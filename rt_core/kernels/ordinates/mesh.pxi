@@ -32,8 +32,10 @@ cdef void place(
     const Rule* rule, Stretch stretch, double length, float* nodes, float* weights
 ) noexcept nogil:
     """Stretch a rule so that 1 falls on `length`."""
-    cdef double outer = hypot(stretch.outer, length / 30)
-    cdef float ratio = stretch.core / outer
+    # Beyond these bounds the map hardly changes, and single precision would fail.
+    cdef double core = min(stretch.core, 30 * length)
+    cdef double outer = min(hypot(stretch.outer, length / 30), 100 * length)
+    cdef float ratio = core / outer
     cdef float span = asinh(sinh(length / outer) / ratio)
     cdef lanes u, grown, sine, root, x
     cdef int i
@@ -46,7 +48,7 @@ cdef void place(
         at(nodes, i)[0] = from_bits(bits_of(x) | (bits_of(u) ^ bits_of(vabs(u))))
         at(weights, i)[0] = (
             at(rule.weights, i)[0] * (grown + splat(1) / grown) / root
-            * <float>(0.5 * stretch.core * span)
+            * <float>(0.5 * core * span)
         )
 
 
