@@ -10,7 +10,8 @@ from ..errors import Exit, InputError
 if TYPE_CHECKING:
     from ..protocol import Model
 
-CALLS_PER_SAMPLE = (20, 300)  # likelihood calls for each effective sample, from easy fits to hard
+# Likelihood calls of the default sampler, from easy fits to hard: to start, and per unit of ESS
+CALLS = ((20_000, 2), (200_000, 50))
 TIMED_SECONDS = 0.2
 
 
@@ -39,13 +40,14 @@ def run(arguments: Namespace) -> Exit:
         inspection = prepare.kind(config.model).inspect(config, data, model)
         picture.parent.mkdir(parents=True, exist_ok=True)
         inspection.figure.savefig(picture)
-    least, most = (_duration(calls * config.sampler.ess * seconds) for calls in CALLS_PER_SAMPLE)
+    ess = config.sampler.ess
+    least, most = (_duration((start + each * ess) * seconds) for start, each in CALLS)
     print(
         f"{config.name}: the inputs are valid",
         *inspection.notes.splitlines(),
         f"{len(model.sampled) + len(model.integrated)} free parameters, {walkers} walkers.",
-        f"A likelihood call takes {1e3 * seconds:.2g} ms. An ESS of {config.sampler.ess} "
-        f"should take {least} to {most} of CPU.",
+        f"A likelihood call takes {1e3 * seconds:.3g} ms, and more if the fit refines its grid.",
+        f"At that rate the default moves reach an ESS of {ess} in {least} to {most} of CPU.",
         sep="\n  ",
     )
     print(f"Picture: {picture}")
