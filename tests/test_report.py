@@ -28,6 +28,7 @@ from dustlane.report.dust_planes import draw_sample
 from dustlane.report.dust_predictions import predict
 from dustlane.report.findings import Plate
 from dustlane.report.posterior import Posterior
+from dustlane.report.sky import draw_compass
 from dustlane.report.summary import format_table
 from dustlane.store.chain import ChainWriter
 from dustlane.store.folder import open_for_fit
@@ -211,6 +212,25 @@ def test_the_profiles_run_across_and_along_the_disc(reported):
         offsets = (profile.data - sum(profile.components.values())[0]) / profile.error
         assert np.corrcoef(offsets, profile.residual)[0, 1] > 0.98
     assert widths[1] > 4 * widths[0]
+
+
+def test_compass_and_profiles_follow_a_transposed_image(reported, tmp_path):
+    for name in ("cnt", "rrhr"):
+        image, header = fits.getdata(MOCK / f"fgc79_mock-fd-{name}.fits", header=True)
+        wcs = WCS(header)
+        wcs.wcs.crpix, wcs.wcs.pc = wcs.wcs.crpix[::-1], wcs.pixel_scale_matrix[:, ::-1]
+        wcs.wcs.cdelt = 1, 1
+        fits.writeto(tmp_path / f"{name}.fits", image.T, wcs.to_header())
+    files = [f"data.image={tmp_path / 'cnt.fits'}", f"data.response={tmp_path / 'rrhr.fits'}"]
+    swapped = {"dx": "dy", "dy": "dx", "bg_x": "bg_y", "bg_y": "bg_x"}
+    centre = {name: TRUTH[swapped.get(name, name)] for name in TRUTH}
+    folders = reported, make_run(tmp_path / "run", *files, centre=centre)
+    upright, turned = (predict(Posterior(dustlane.open_run(folder))) for folder in folders)
+    assert turned.vertical.data == pytest.approx(upright.vertical.data, rel=0.03)
+    axes = Figure().add_subplot()
+    draw_compass(axes, turned.observation)
+    letters = {text.get_text(): np.round(text.get_position(), 1) for text in axes.texts}
+    assert np.sign([letters["N"], letters["E"]]).tolist() == [[1, 0], [0, -1]]
 
 
 def test_a_monte_carlo_run_is_reported_without_following_a_photon(tmp_path, summarise):
