@@ -63,7 +63,7 @@ class DustModel:
             self.shear = Shear("log_L", *((-0.7, 0.7) if self._found.detected else (-3, 3)))
         self._photons = config.engine.photons
         self._components = Components.of(config)
-        self._orderings = dust_priors.orderings(self.parameters, self._components)
+        self.orderings = dust_priors.orderings(self.parameters, self._components)
         self._log_unit = dust_priors.log_unit_luminosity(config, observation)
         extent = Extent.of(self.parameters, self._components, self._found, self.kpc_per_arcsec)
         self._look_through(Optics(observation, self.kpc_per_arcsec, extent, level=0))
@@ -91,7 +91,7 @@ class DustModel:
     def allowed(self, points: Floats) -> Bools:
         values = self.parameters.expand(points.T)
         allowed = np.ones(len(points), bool)
-        for smaller, larger in self._orderings:
+        for smaller, larger in self.orderings:
             allowed &= values[smaller] <= values[larger]
         return allowed
 

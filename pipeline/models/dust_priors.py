@@ -159,4 +159,5 @@ def orderings(parameters: ParameterSet, components: Components) -> list[tuple[st
     for (one, profile), (other, other_profile) in pairwise(components.dust.items()):
         if profile == other_profile and all(alike(name + one, name + other) for name in DUST):
             pairs.append(("z_d" + one, "z_d" + other))
-    return pairs
+    roots = [(parameters.tied.get(a, a), parameters.tied.get(b, b)) for a, b in pairs]
+    return [(a, b) for a, b in dict.fromkeys(roots) if a != b]
