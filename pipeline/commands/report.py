@@ -3,9 +3,12 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import Exit, InputError
+
+if TYPE_CHECKING:
+    from ..store.run import Run
 
 SAMPLE = Path("sample")
 
@@ -31,18 +34,29 @@ def run(arguments: Namespace) -> Exit:
         return _report_many(paths, arguments.output or SAMPLE)
 
 
+def _rebuild(run: "Run") -> dict[str, Any]:
+    """If a live fit converges meanwhile, its report must not be left marked as unfinished."""
+    from ..report.build import write_report
+    from ..store.run import open_run
+
+    summary = write_report(run)
+    latest = open_run(run.path)
+    if not summary["converged"] and latest.history("converged", latest.steps):
+        return write_report(latest)
+    return summary
+
+
 def _report_one(path: Path) -> Exit:
-    from ..report.build import PAGE, write_report
+    from ..report.build import PAGE
     from ..report.summary import format_table
     from ..store.run import open_run
 
     found = open_run(path)
-    print(f"{format_table(write_report(found))}\n\nReport: {found.path / PAGE}")
+    print(f"{format_table(_rebuild(found))}\n\nReport: {found.path / PAGE}")
     return Exit.DONE
 
 
 def _report_many(paths: list[Path], folder: Path) -> Exit:
-    from ..report.build import write_report
     from ..report.sample import PAGE, format_sample, write_sample
     from ..store.run import CHAIN, open_run
 
@@ -55,7 +69,7 @@ def _report_many(paths: list[Path], folder: Path) -> Exit:
         if path.resolve() == folder.resolve() and not (path / CHAIN).exists():
             continue  # an earlier report, caught by a wildcard
         try:
-            summaries[path] = write_report(open_run(path))
+            summaries[path] = _rebuild(open_run(path))
             print(f"Reported on {path}", flush=True)
         except Exception as error:  # whatever is wrong with one run, the others are reported
             bad_input = isinstance(error, InputError)
