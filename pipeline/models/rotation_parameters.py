@@ -15,6 +15,8 @@ SPEED = "km/s"
 # deprojected ones, the prior's volume alone would pull the disc towards face-on.
 WIDTHS = {"v_rot": 500.0, "v_exp": 100.0, "v_2t": 100.0, "v_2r": 100.0}
 POLYNOMIAL_WIDTH = 1000.0
+# Beside a bar, the data cannot measure an expansion; a lasting one would soon empty the disc.
+BARRED_EXPANSION_WIDTH = 10.0
 
 
 def rotation_parameters(
@@ -101,6 +103,8 @@ def _coefficients(config: RotationConfig, flow: Flow, guess: Mapping[str, float]
         for name in names:
             letter, *subscripts = name.split("_")
             width = POLYNOMIAL_WIDTH if letter == "c" else WIDTHS[profile]
+            if profile == "v_exp" and flow.bar_terms:
+                width = BARRED_EXPANSION_WIDTH
             label = rf"{letter}_\mathrm{{{','.join(subscripts)}}}"
             slots.append(Slot(name, _normal(0.0, width), SPEED, label, nuisance=letter == "s"))
     return slots

@@ -93,7 +93,7 @@ def _judge_rotation(fit: Fit, curves: Any) -> Verdict:
         f"{row['v_rot_p16']:.0f} to {row['v_rot_p84']:.0f} km/s (68%) at {row['radius']:.3g} "
         f"arcsec, with an inclination of {fit.median['incl']:.0f}\N{DEGREE SIGN} and the receding "
         f"side at {fit.median['pa'] % 360:.0f}\N{DEGREE SIGN}.",
-        measures={"v_rot": row["v_rot"], "v_rot_radius": row["radius"]},
+        measures={"v_rot": round(row["v_rot"], 1), "v_rot_radius": round(row["radius"], 3)},
     )
 
 

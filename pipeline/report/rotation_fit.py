@@ -84,7 +84,7 @@ class Fit:
     def standardised(self) -> Floats:
         best = NOISE | self.best
         noise = np.hypot(best["white_scale"], best["blur_scale"]) * self.model.dv
-        return self.residuals / np.hypot(noise, best["sigma_los"])
+        return np.asarray(self.residuals / np.hypot(noise, best["sigma_los"]))
 
     @cached_property
     def whitened(self) -> Floats:
