@@ -1,6 +1,7 @@
 """All that `inference` and `store` know of a model."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, Self, runtime_checkable
 
@@ -86,6 +87,14 @@ class Model(Protocol):
 
     def refined(self) -> Self | None:
         """The same model on a finer numerical grid, if there is one."""
+
+
+@runtime_checkable
+class Ordered(Protocol):
+    """A model that names the pairs (a, b) for which its `allowed` demands a <= b."""
+
+    @property
+    def orderings(self) -> Sequence[tuple[str, str]]: ...
 
 
 @runtime_checkable

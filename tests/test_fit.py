@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -16,6 +17,7 @@ from benchmarks.kills import kill_repeatedly, write_small_galaxy
 from dustlane import InputError
 from dustlane.cli import main
 from dustlane.inference.interfaces import Step
+from dustlane.store.folder import open_for_fit
 
 
 @pytest.fixture(scope="module")
@@ -119,6 +121,21 @@ def test_data_are_compared_by_content(moved, capsys):
     table.write_text(table.read_text().replace(";4.0000", ";4.0001", 1))
     assert fit(moved) == 2
     assert "the content of data.table differs" in capsys.readouterr().err
+
+
+def test_an_image_and_its_mask_may_move_but_not_change(tmp_path, capsys):
+    shutil.copytree(Path(__file__).parents[1] / "configs" / "fgc79_mock", tmp_path / "before")
+    problem = dustlane.load(tmp_path / "before" / "config.yaml")
+    with open_for_fit(tmp_path / "before" / "run", problem.config, problem.data, problem.model):
+        pass
+    after = (tmp_path / "before").rename(tmp_path / "after")
+    problem = dustlane.load(after / "config.yaml")
+    with open_for_fit(after / "run", problem.config, problem.data, problem.model) as chain:
+        assert chain.names == tuple(parameter.name for parameter in problem.model.sampled)
+    with (after / "mask.reg").open("a") as mask:
+        mask.write('\nfk5; circle(10.477, 41.954, 3")\n')
+    assert fit(after) == 2
+    assert "the content of data.mask.0 differs" in capsys.readouterr().err
 
 
 def test_a_fit_replaces_no_one_elses_files(moved):

@@ -1,9 +1,9 @@
 """The posterior as the walkers see it: their coordinates, and the density in them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from enum import IntEnum
 from graphlib import TopologicalSorter
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,21 +11,13 @@ from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from ..arrays import Bools, Floats
 from ..errors import InputError
-from ..protocol import Model
+from ..protocol import Model, Ordered
 from . import priors
 from .interfaces import Pool
 
 Random = np.random.RandomState  # the interface that emcee's moves use
 
 PRIOR_BATCHES = 50
-
-
-@runtime_checkable
-class Ordered(Protocol):
-    """A model that names the pairs (a, b) for which its `allowed` demands a <= b."""
-
-    @property
-    def orderings(self) -> Sequence[tuple[str, str]]: ...
 
 
 class Purpose(IntEnum):

@@ -19,13 +19,16 @@ from ..schema.common import Config
 
 # These change neither the posterior nor the path that the walkers take.
 _FREE_KEYS = ("name", "truth", "slurm", "sampler.ess", "sampler.max_steps", "sampler.on_stall")
-_LIBRARIES = ("dustlane", "numpy", "scipy", "astropy", "emcee", "h5py", "scikit-learn")
+_LIBRARIES = ("dustlane", "numpy", "scipy", "astropy", "emcee", "h5py")
 
 
 def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for name, inner in value.items():
             yield from _leaves(inner, f"{key}.{name}" if key else name)
+    elif isinstance(value, list | tuple):
+        for index, inner in enumerate(value):
+            yield from _leaves(inner, f"{key}.{index}")
     else:
         yield key, value
 
