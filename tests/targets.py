@@ -1,8 +1,9 @@
 """Likelihoods with known answers, as models for the sampler."""
 
 import numpy as np
+from scipy.special import ndtri
 
-from dustlane.protocol import Evaluation, Parameter, Prior
+from dustlane.protocol import Evaluation, Parameter, Prior, Shear
 
 HALF_WIDTH = 30.0
 
@@ -109,3 +110,58 @@ class TwoModes(Toy):
         z = rng.standard_normal((count, self.dimension))
         is_minor = rng.random((count, 1)) < self.minor_share
         return np.where(is_minor, self.minor + self.minor_sd * z, self.major + z)
+
+
+class Noisy(Gaussian):
+    """With Gaussian noise in ln L, as from a Monte Carlo image. The posterior is unchanged."""
+
+    noisy = True
+
+    def __init__(self, dimension, scatter):
+        super().__init__(dimension)
+        self.scatter = scatter
+
+    def evaluate(self, points, seeds, sheared):
+        noise = self.scatter * ndtri((seeds + 0.5) / 2.0**63) - self.scatter**2 / 2
+        return Evaluation(self.log_likelihood(points) + noise, points.copy())
+
+
+class Unconstraining(Toy):
+    """No likelihood at all, under every kind of prior, an ordering and a shear."""
+
+    shear = Shear("log_L", -1, 1)
+    orderings = (("R_s", "R_d"),)
+
+    def __init__(self):
+        self.log_evidence = 0.0
+        self.sampled = (
+            Parameter("log_L", Prior("linear", 43, 44)),
+            Parameter("tau", Prior("log", 0.05, 10)),
+            Parameter("R_d", Prior("uniform", 15, 35)),
+            Parameter("R_s", Prior("uniform", 15, 35)),
+            Parameter("incl", Prior("sine_normal", 0, 90, mean=0.8, sd=0.1)),
+            Parameter("sigma", Prior("normal", low=0, sd=50)),
+        )
+
+    def allowed(self, points):
+        return points[:, 3] <= points[:, 2]
+
+    def evaluate(self, points, seeds, sheared):
+        values = points.copy()
+        if sheared:
+            values[:, 0] += 43 + np.log10(1 + points[:, 1])
+        return Evaluation(np.zeros(len(points)), values)
+
+
+class Gridded(Gaussian):
+    """With a numerical error in ln L that each finer grid cuts tenfold."""
+
+    def __init__(self, error, finer_grids=3):
+        super().__init__(3)
+        self.error, self.finer_grids = error, finer_grids
+
+    def log_likelihood(self, x):
+        return super().log_likelihood(x) + self.error * (5 + self.whiten(x)[:, 0])
+
+    def refined(self):
+        return Gridded(self.error / 10, self.finer_grids - 1) if self.finer_grids else None
