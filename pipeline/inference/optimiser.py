@@ -54,7 +54,9 @@ class Optimiser:
             size = max(walkers, population_size(d))
             members = self._evolve("evolution", size, by_density, 1 + d / 3, MOST_GENERATIONS)
             self._record_best("optimum", members)
-            return Start(members.take(slice(walkers)), Mixture.around(members.position, widen=2))
+            # Selection has kept each member's luckiest noise, which would hold a walker fast.
+            afresh = self.target.evaluate(members.position[:walkers], random).above(-np.inf)
+            return Start(afresh, Mixture.around(members.position, widen=2))
         members = self._evolve(
             "evolution", population_size(d), by_density, 1 + d / 3, 10 + 4 * d // 3
         )

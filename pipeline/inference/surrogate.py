@@ -124,7 +124,7 @@ class Surrogate(NamedTuple):
         return ((x - self.centre) @ self.whitening).astype(np.float32)
 
     def log_density(self, x: Floats) -> Floats:
-        return np.asarray(self.network.output(self.inputs(x)), float) + self.top
+        return np.add(self.network.output(self.inputs(x)), self.top, dtype=np.float64)
 
     def slope(self, x: Floats) -> Floats:
         return np.asarray(self.network.slope(self.inputs(x)) @ self.whitening.T)
