@@ -70,6 +70,12 @@ def test_a_cut_chain_is_retraced_bit_for_bit(moved, original, share):
     assert dustlane.open_run(moved / "run").likelihood_calls > original.likelihood_calls
 
 
+def test_a_cut_voids_the_time_left(moved, capsys):
+    truncate(moved, "--to", "50")
+    assert main(["status", str(moved / "run")]) == 0
+    assert "time left   not known" in capsys.readouterr().out
+
+
 def test_reseeding_changes_only_what_follows_the_cut(moved, original):
     truncate(moved, "--to", "50", "--reseed")
     assert fit(moved, "sampler.max_steps=51") == 3

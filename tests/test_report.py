@@ -276,7 +276,7 @@ def test_a_figure_that_no_longer_applies_is_removed(reported, tmp_path):
     assert not list(folder.glob("figures/*.p*"))
 
 
-def test_an_angle_is_reported_within_its_period(tmp_path, summarise):
+def make_rotation_run(tmp_path, converged=True):
     rng = np.random.default_rng(0)
     x, y = rng.uniform(-10, 10, (2, 80))
     Table({"x": x, "y": y, "v": rng.normal(10 * y, 5), "dv": 0 * x + 5}).write(tmp_path / "v.csv")
@@ -289,8 +289,44 @@ def test_an_angle_is_reported_within_its_period(tmp_path, summarise):
     centre = {each.name: 0 for each in (*problem.model.sampled, *problem.model.integrated)}
     width = dict.fromkeys(centre, 0.1)
     centre |= {"pa": -0.05, "incl": 45, "sigma_los": 2, "c_rot_1": 210}
-    folder = write_run(tmp_path / "run", problem, centre, width, steps=200, walkers=32, tau=2)
-    angle = summarise(folder)["parameters"]["pa"]
+    return write_run(
+        tmp_path / "run", problem, centre, width, steps=200, walkers=32, tau=2, converged=converged
+    )
+
+
+@pytest.mark.parametrize("converged", [False, True])
+def test_a_rotation_run_says_in_each_file_whether_it_converged(tmp_path, summarise, converged):
+    folder = make_rotation_run(tmp_path, converged)
+    _, *verdicts = summarise(folder)["verdicts"]
+    assert ["provisional" in verdict["answer"] for verdict in verdicts] == [not converged] * 2
+    assert fits.getval(folder / "model.fits", "CONVERGE") is converged
+    assert Table.read(folder / "curves.ecsv").meta["converged"] is converged
+
+
+@pytest.mark.parametrize("converges", [False, True])
+def test_a_slow_report_does_not_replace_that_of_a_fit_which_has_ended(
+    tmp_path, summarise, monkeypatch, converges
+):
+    folder, examine = make_rotation_run(tmp_path, converged=False), build.examine
+
+    def overtaken(posterior):
+        monkeypatch.setattr(build, "examine", examine)
+        with ChainWriter(folder / "chain.h5") as chain:
+            chain.append(Step(*(chain.read(field, 0, 1)[0] for field in Step._fields)))
+            if converges:
+                chain.record("converged", steps=201)
+            chain.settle()
+        summarise(folder)
+        return examine(posterior)
+
+    monkeypatch.setattr(build, "examine", overtaken)
+    assert main(["report", str(folder)]) == 0
+    summary = strict_json(folder / "summary.json")
+    assert (summary["steps"], summary["converged"]) == (201, converges)
+
+
+def test_an_angle_is_reported_within_its_period(tmp_path, summarise):
+    angle = summarise(make_rotation_run(tmp_path))["parameters"]["pa"]
     found = [angle[key] for key in ("p16", "median", "p84", "truth")]
     assert found == pytest.approx([359.85, 359.95, 360.05, 360.5], abs=0.01)
 
@@ -366,7 +402,7 @@ def test_a_sample_survives_a_broken_run_and_compares_only_the_same_data(tmp_path
     broken = shutil.copytree(tmp_path / "one", tmp_path / "broken")
     (broken / "chain.h5").write_bytes(b"not a chain")
     output = tmp_path / "sample"
-    assert main(["report", str(broken), *map(str, runs), "-o", str(output)]) == 2
+    assert main(["report", str(broken), *map(str, runs), "-o", str(output), "--workers=1"]) == 2
     assert "broken" in capsys.readouterr().err
     (factor,) = strict_json(output / "sample.json")["bayes_factors"]
     assert (factor["ln_b"], factor["adds"]) == (7, ["tau_2"])
@@ -375,3 +411,14 @@ def test_a_sample_survives_a_broken_run_and_compares_only_the_same_data(tmp_path
     assert list(table["z_s"]) == pytest.approx([0.61] * 3, abs=0.002)
     assert "Yes: strong evidence" in Page(output / "sample.html").text
     assert (output / "sample_classification.pdf").exists()
+
+
+def test_workers_share_a_sample_and_keep_its_order(tmp_path, capsys):
+    runs = [make_run(tmp_path / name, f"name={name}", steps=0, converged=False) for name in "cab"]
+    output = tmp_path / "sample"
+    output.mkdir()
+    words = [runs[0], tmp_path / "missing", runs[1] / "chain.h5", *runs[1:], output, "-o", output]
+    assert main(["report", *map(str, words), "--workers=2"]) == 2
+    assert capsys.readouterr().err.count("is not a run folder") == 1
+    assert list(Table.read(output / "sample.ecsv")["name"]) == ["c", "a", "b"]
+    assert all((run / "report.html").exists() for run in runs)

@@ -59,11 +59,11 @@ def run(arguments: Namespace) -> Exit:
 def conclude(path: Path) -> Exit:
     """Print a finished run's result, and what to do if it did not converge."""
     from ..report.summary import format_table
-    from ..store.run import open_run
+    from ..store.run import PAGE, open_run
 
     finished = open_run(path)
     print(format_table(finished.summary))
-    print(f"\nReport: {path / 'report.html'}")
+    print(f"\nReport: {path / PAGE}")
     if finished.summary["converged"]:
         return Exit.DONE
     if finished.state == "stalled":

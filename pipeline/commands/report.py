@@ -3,14 +3,17 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 from ..errors import Exit, InputError
-
-if TYPE_CHECKING:
-    from ..store.run import Run
+from ..report.findings import Summary
 
 SAMPLE = Path("sample")
+
+
+class _Failure(NamedTuple):
+    status: Exit
+    cause: str
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,62 +25,79 @@ def configure(parser: ArgumentParser) -> None:
         metavar="DIR",
         help=f"the folder for the report on the runs together (for several, by default: {SAMPLE})",
     )
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="runs at a time (default: the allowed cores)"
+    )
 
 
 def run(arguments: Namespace) -> Exit:
-    from ..cluster.resources import one_thread
+    from ..cluster.resources import allowed_cores, one_thread
+    from ..store.run import CHAIN
 
-    paths = list({path.resolve(): path for path in arguments.runs}.values())
+    if (workers := arguments.workers) is not None and workers < 1:
+        raise InputError(f"--workers {workers}: give at least 1")
+    folders = (path.parent if path.name == CHAIN else path for path in arguments.runs)
+    paths = list({path.resolve(): path for path in folders}.values())
     with one_thread():
         if len(paths) == 1 and arguments.output is None:
             return _report_one(paths[0])
-        return _report_many(paths, arguments.output or SAMPLE)
+        output = arguments.output or SAMPLE
+        if len(paths) > 1 and not (output / CHAIN).exists():  # a wildcard may catch an old report
+            paths = [path for path in paths if path.resolve() != output.resolve()]
+        return _report_many(paths, output, workers or allowed_cores())
 
 
-def _rebuild(run: "Run") -> dict[str, Any]:
-    """If a live fit converges meanwhile, its report must not be left marked as unfinished."""
+def _rebuild(path: Path) -> Summary:
+    """If a live fit ends meanwhile, its last report must not be left replaced by an older one."""
     from ..report.build import write_report
+    from ..store.layout import REPORTING
     from ..store.run import open_run
 
-    summary = write_report(run)
-    latest = open_run(run.path)
-    if not summary["converged"] and latest.history("converged", latest.steps):
+    first = open_run(path)
+    summary = write_report(first)
+    latest = open_run(path)
+    if latest.effort.stage == REPORTING and latest.effort != first.effort:
         return write_report(latest)
     return summary
 
 
 def _report_one(path: Path) -> Exit:
-    from ..report.build import PAGE
     from ..report.summary import format_table
-    from ..store.run import open_run
+    from ..store.run import PAGE
 
-    found = open_run(path)
-    print(f"{format_table(_rebuild(found))}\n\nReport: {found.path / PAGE}")
+    print(f"{format_table(_rebuild(path))}\n\nReport: {path / PAGE}")
     return Exit.DONE
 
 
-def _report_many(paths: list[Path], folder: Path) -> Exit:
+def _attempt(path: Path) -> Summary | _Failure:
+    """Whatever is wrong with one run, the others are reported."""
+    try:
+        return _rebuild(path)
+    except InputError as error:
+        status, cause = Exit.BAD_INPUT, str(error)
+    except Exception as error:
+        status, cause = Exit.FAILED, f"{type(error).__name__}: {error}"
+    return _Failure(status, cause if str(path) in cause else f"{path}: {cause}")
+
+
+def _report_many(paths: list[Path], folder: Path, workers: int) -> Exit:
+    from joblib import Parallel, delayed
+
     from ..report.sample import PAGE, format_sample, write_sample
-    from ..store.run import CHAIN, open_run
 
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; -o takes a folder")
-    summaries: dict[Path, dict[str, Any]] = {}
-    failures: list[str] = []
-    status = Exit.DONE
-    for path in paths:
-        if path.resolve() == folder.resolve() and not (path / CHAIN).exists():
-            continue  # an earlier report, caught by a wildcard
-        try:
-            summaries[path] = _rebuild(open_run(path))
+    summaries: dict[Path, Summary] = {}
+    failures: list[_Failure] = []
+    pool = Parallel(min(workers, len(paths)), return_as="generator")
+    for path, result in zip(paths, pool(map(delayed(_attempt), paths)), strict=True):
+        if isinstance(result, _Failure):
+            failures.append(result)
+            print(f"dustlane: {result.cause}", file=sys.stderr)
+        else:
+            summaries[path] = result
             print(f"Reported on {path}", flush=True)
-        except Exception as error:  # whatever is wrong with one run, the others are reported
-            bad_input = isinstance(error, InputError)
-            status = Exit.BAD_INPUT if bad_input and status != Exit.FAILED else Exit.FAILED
-            cause = str(error) if bad_input else f"{type(error).__name__}: {error}"
-            failures.append(cause if str(path) in cause else f"{path}: {cause}")
-            print(f"dustlane: {failures[-1]}", file=sys.stderr)
     if summaries:
-        sample = write_sample(folder, summaries, failures)
+        sample = write_sample(folder, summaries, [failure.cause for failure in failures])
         print(f"\n{format_sample(sample)}\n\nReport: {folder / PAGE}")
-    return status
+    return min((failure.status for failure in failures), default=Exit.DONE)

@@ -1,19 +1,18 @@
 """The whole report on one run, from its folder alone."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ..store.files import replacing
-from ..store.run import SUMMARY, Run
+from ..store.run import FIGURES, PAGE, SUMMARY, Run
 from . import cautions, latex, tables
 from .estimates import summarise
-from .findings import Findings, Summary, examine
+from .findings import Findings, Summary, Verdict, examine
 from .posterior import Posterior
 from .samples_fits import write_samples
 from .summary import plain, write_json, write_text
 
-PAGE = "report.html"
-FIGURES = "figures"
 DRAWN = ".drawn"  # lists the last report's figures, to tell them from a user's own
 INCOMPLETE = "The model's own part of this summary failed, and is missing."
 
@@ -39,13 +38,18 @@ def write_report(run: Run) -> Summary:
 
 def _write_summary(posterior: Posterior, summary: Summary, findings: Findings) -> Summary:
     converged = cautions.convergence_verdict(summary, posterior.config.sampler.ess)
+    verdicts = findings.verdicts if summary["converged"] else map(_provisional, findings.verdicts)
     remarks = {
-        "verdicts": [converged, *findings.verdicts],
+        "verdicts": [converged, *verdicts],
         "warnings": [*cautions.warnings(summary), *findings.warnings],
     }
     whole: Summary = plain(summary | remarks | findings.summary)
     write_json(posterior.run.path / SUMMARY, whole)
     return whole
+
+
+def _provisional(verdict: Verdict) -> Verdict:
+    return replace(verdict, answer=f"{verdict.answer} (provisional)", tone="neutral")
 
 
 def _write_page(posterior: Posterior, summary: Summary, findings: Findings) -> None:

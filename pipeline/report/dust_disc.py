@@ -1,7 +1,6 @@
 """The dust model's part of the report."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -36,7 +35,6 @@ def examine(posterior: Posterior) -> Findings:
         if image is not None
     ]
     best = model.parameters.expand(posterior.best.values())
-    name, converged = posterior.config.name, posterior.converged
     return Findings(
         summary={
             "goodness_of_fit": fit,
@@ -47,11 +45,11 @@ def examine(posterior: Posterior) -> Findings:
             "notes": observation.notes.splitlines(),
             "data_fingerprint": fingerprint(fitted),
         },
-        verdicts=verdicts if converged else list(map(_provisional, verdicts)),
-        warnings=list(_warnings(fit, gaussian=observation.sigma is not None)) if converged else [],
+        verdicts=verdicts,
+        warnings=list(_warnings(fit, observation.sigma is not None)) if posterior.converged else [],
         plates=list(_plates(posterior, predictions, best["pa"], group)),
         tables=[dust_groups.priors_table(posterior, others, group)] if others else [],
-        files={"model.fits": lambda path: write_model(path, name, converged, best, predictions)},
+        files={"model.fits": lambda path: write_model(path, posterior, best, predictions)},
     )
 
 
@@ -78,10 +76,6 @@ def _fit_verdict(fit: Summary) -> Verdict:
         f"most of all in '{fit['worst']}'."
     )
     return Verdict("A good fit?", "No", detail, "bad", measures)
-
-
-def _provisional(verdict: Verdict) -> Verdict:
-    return replace(verdict, answer=f"{verdict.answer} (provisional)", tone="neutral")
 
 
 def _warnings(fit: Summary, gaussian: bool) -> Iterator[str]:

@@ -7,16 +7,16 @@ import numpy as np
 from astropy.io import fits
 
 from .dust_predictions import Predictions
-from .fitsheader import printable
+from .fitsheader import label, printable
+from .posterior import Posterior
 
 
 def write_model(
-    path: Path, name: str, converged: bool, values: Mapping[str, float], predictions: Predictions
+    path: Path, posterior: Posterior, values: Mapping[str, float], predictions: Predictions
 ) -> None:
     observation, expected = predictions.observation, predictions.expected
     header = fits.Header.fromstring(observation.wcs)
-    header["OBJECT"] = printable(name)
-    header["CONVERGE"] = converged, "whether the chain had converged"
+    label(header, posterior)
     for axis, first in enumerate(observation.origin, 1):
         header[f"LTV{axis}"] = -float(first), "pixel here = input image's pixel + this"
     unitless = header.copy()

@@ -13,7 +13,7 @@ from ..data.velocity import UNITS
 from ..data.velocity_maps import map_hdu
 from .estimates import fingerprint, percentiles
 from .findings import Findings, Plate, Summary, Table, Verdict
-from .fitsheader import printable
+from .fitsheader import label
 from .posterior import Posterior
 from .rotation_figures import draw_curves, draw_maps, draw_residuals
 from .rotation_fit import FEWEST_IN_RING, Fit
@@ -42,7 +42,7 @@ def examine(posterior: Posterior) -> Findings:
 def _curve_table(fit: Fit) -> Any:
     covered = fit.ring_counts >= FEWEST_IN_RING
     table = astropy_table.Table({"radius": fit.radii[covered], "points": fit.ring_counts[covered]})
-    table["radius"].unit = "arcsec"
+    table["radius"].unit, table.meta["converged"] = "arcsec", fit.posterior.converged
     sines = np.sin(np.radians([[values["incl"]] for values in fit.draws]))
     for name, draws in (fit.curves | {"v_rot_sin_i": fit.curves["v_rot"] * sines}).items():
         rows = [percentiles(at) | {"mean": at.mean(), "sd": at.std()} for at in draws.T[covered]]
@@ -211,8 +211,8 @@ def _write_model(fit: Fit, path: Path) -> None:
         meta={"EXTNAME": "POINTS"},
     )
     hdus = fits.HDUList([fits.PrimaryHDU(), fits.table_to_hdu(points)])
-    hdus[0].header["OBJECT"] = printable(fit.posterior.config.name)
+    label(hdus[0].header, fit.posterior)
     if "owner" in data:
         for name, values in {"data": data["v"], **speeds}.items():
             hdus.append(map_hdu(data, name.upper(), values))
-    hdus.writeto(path)
+    hdus.writeto(path, overwrite=True)

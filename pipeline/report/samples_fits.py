@@ -7,7 +7,7 @@ from astropy.io import fits
 from astropy.units import Unit
 
 from .findings import Summary
-from .fitsheader import printable
+from .fitsheader import label
 from .posterior import Posterior
 
 MOST_SAMPLES = 500_000
@@ -22,9 +22,8 @@ def write_samples(posterior: Posterior, summary: Summary, path: Path) -> None:
         for parameter, samples in zip(posterior.parameters, posterior.kept, strict=True)
     ]
     table = fits.BinTableHDU.from_columns(columns, name="SAMPLES")
-    table.header["OBJECT"] = printable(summary["name"])
+    label(table.header, posterior)
     table.header["THIN"] = thin, "every walker at every THIN-th step"
-    table.header["CONVERGE"] = summary["converged"], "whether the chain had converged"
     table.writeto(path, overwrite=True)
 
 

@@ -29,6 +29,7 @@ from .layout import (
     INDEX,
     INDEX_ROW,
     PAYLOADS,
+    REPORTING,
     Effort,
 )
 from .reader import ChainReader, Cut, checksum
@@ -160,12 +161,14 @@ class ChainWriter(ChainReader):
         name = next(name for n in count(1) if not (folder / (name := f"cuts/{n}.h5")).exists())
         self._copy(folder / name, self.steps, self.steps, self.cuts)
         cut = Cut(step=step, removed=self.steps - step, reseed=reseed, reason=reason, file=name)
+        self.effort = Effort(self.likelihood_calls, self.cpu_seconds)  # the forecast is void
         self._rebuild(step, step + _SPARE_STEPS, [*self.cuts, cut])
 
     def settle(self) -> None:
         """Close the account of effort, and give back spare room if the disk can hold a copy."""
+        spent, self.measure = self.measure() if self.measure else self.effort, None
+        self.effort = spent._replace(seconds_left=0.0, stage=REPORTING)
         self.commit()
-        self.measure = None
         if self._tables.tables[CHECKSUMS].capacity > self.steps:
             with suppress(OSError):
                 self._rebuild(self.steps, self.steps)

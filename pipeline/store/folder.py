@@ -15,11 +15,10 @@ from ..schema.common import Config
 from . import provenance
 from .chain import ChainWriter
 from .files import LOCK, replacing, sole_writer
-from .run import CHAIN, CONFIG, DATA, SUMMARY, Run
+from .run import CHAIN, CONFIG, DATA, FIGURES, PAGE, SUMMARY, Run
 
 # What `report` makes from the chain. The summary comes first, so it is the first to go.
-_REPORT = (SUMMARY, "summary.tex", "report.html", "model.fits", "samples.fits", "curves.ecsv")
-_FIGURES = "figures"
+_REPORT = (SUMMARY, "summary.tex", PAGE, "model.fits", "samples.fits", "curves.ecsv")
 
 
 def check_same_fit(run: Run, config: Config, data: Arrays) -> None:
@@ -95,7 +94,7 @@ def _check_vacant(path: Path) -> None:
         raise InputError(f"{path} is a file; -o takes a folder")
     if (path / CHAIN).exists():
         return
-    names = (*_REPORT, _FIGURES) + (() if (path / LOCK).exists() else (CONFIG, DATA))
+    names = (*_REPORT, FIGURES) + (() if (path / LOCK).exists() else (CONFIG, DATA))
     if taken := [name for name in names if (path / name).exists()]:
         raise InputError(
             f"{path} is not a run, and a fit would replace its {', '.join(taken)}; "

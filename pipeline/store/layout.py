@@ -37,6 +37,8 @@ COMMIT_ROW = np.dtype(
     ]
 )
 
+REPORTING = "report"  # the stage of a fit that has done its sampling
+
 
 class Effort(NamedTuple):
     """What a run has cost over all its processes and restarts, and what it is doing."""

@@ -23,6 +23,8 @@ CONFIG = "config.yaml"
 DATA = "data.npz"
 LOG = "log.txt"
 SUMMARY = "summary.json"
+PAGE = "report.html"
+FIGURES = "figures"
 
 
 class Run(ChainReader):
