@@ -146,6 +146,7 @@ def test_a_name_is_drawn_as_it_is_written(reported, tmp_path, name):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_table_compiles_without_packages(reported, tmp_path):
     odd = latex.escape("\\input{x} #%^~ [*] \N{GREEK SMALL LETTER ALPHA} Ångström\x7f")
+    odd += "\n".join(latex.escape(chr(code)) for code in range(0x250))
     body = (reported / "summary.tex").read_text("utf-8")
     source = rf"\documentclass{{article}}\begin{{document}}{odd} {body}\end{{document}}"
     (tmp_path / "paper.tex").write_text(source, "utf-8")

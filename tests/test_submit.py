@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -107,6 +108,15 @@ def test_configs_with_the_same_needs_share_an_array(dry_run, tmp_path):
     assert [directives(script).get("array") for script in scripts] == ["0-1", None]
     asked, _ = execute(scripts[0], tmp_path, SLURM_ARRAY_TASK_ID="1")
     assert asked[-3] == str(configs[2])
+
+
+def test_a_large_sample_is_split_into_arrays_that_slurm_takes(dry_run, tmp_path):
+    configs = [tmp_path / f"{number}.yaml" for number in range(1002)]
+    shutil.copy(MOCK, configs[0])  # the others are missing, and keep their places
+    scripts = dry_run(*configs).split("#!/bin/bash")[1:]
+    assert [directives(script)["array"] for script in scripts] == ["0-999", "0-1"]
+    asked, _ = execute(scripts[1], tmp_path, SLURM_ARRAY_TASK_ID="1")
+    assert asked[-3] == str(configs[1001])
 
 
 def test_two_configs_never_share_a_run(tmp_path, capsys):

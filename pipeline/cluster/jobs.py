@@ -21,6 +21,7 @@ _USUAL_WALKERS = 64
 _FAST_CORES = 4
 _PAPER_RANKS = 256
 _BATCHES_WORTH_A_RANK = 16
+_MOST_TASKS = 1000  # Slurm's default MaxArraySize refuses indices beyond that
 
 
 class Fit(NamedTuple):
@@ -69,6 +70,10 @@ def size(config: Config) -> Size:
     if ranks > 1:
         return Size(min(ranks, proposals * parts + 1), 1)
     return Size(1, min(asked.cores or _FAST_CORES, proposals * parts))
+
+
+def arrays(fits: list[Fit]) -> list[list[Fit]]:
+    return [fits[first : first + _MOST_TASKS] for first in range(0, len(fits), _MOST_TASKS)]
 
 
 def script(fits: Sequence[Fit], slurm: SlurmConfig, size: Size, overrides: Sequence[str]) -> str:

@@ -44,15 +44,19 @@ def run(arguments: Namespace) -> Exit:
         slurm, size = configs[0].slurm, max(map(jobs.size, configs))
         if size.ranks < (slurm.ranks or 1):
             print(f"dustlane: asking for {size.ranks} ranks; more would idle", file=sys.stderr)
-        script = jobs.script(fits, slurm, size, arguments.set)
-        if arguments.dry_run:
-            print(script, end="")
-            continue
-        job = jobs.submit(script)
-        print(f"Submitted job {job}")
-        for index, fit in enumerate(fits):
-            print(f"  {job}{f'_{index}' if len(fits) > 1 else ''}  {fit.run}")
+        for array in jobs.arrays(fits):
+            script = jobs.script(array, slurm, size, arguments.set)
+            if arguments.dry_run:
+                print(script, end="")
+            else:
+                _announce(jobs.submit(script), array)
     return Exit.DONE
+
+
+def _announce(job: str, fits: list["Fit"]) -> None:
+    print(f"Submitted job {job}")
+    for index, fit in enumerate(fits):
+        print(f"  {job}{f'_{index}' if len(fits) > 1 else ''}  {fit.run}")
 
 
 def _group(fits: list["Fit"], overrides: list[str]) -> list[dict["Fit", "Config | None"]]:

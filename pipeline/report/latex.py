@@ -18,6 +18,7 @@ ESCAPES = {
     "|": r"\textbar{}",
 }
 LAST_LATIN = "\N{LATIN SMALL LETTER Z WITH CARON}"
+NOT_IN_OT1 = "«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų"  # the Latin ones that pdfLaTeX needs a package for
 
 
 def escape(text: str) -> str:
@@ -26,7 +27,7 @@ def escape(text: str) -> str:
 
 
 def _character(character: str) -> str:
-    if character <= LAST_LATIN and character.isprintable():
+    if character <= LAST_LATIN and character.isprintable() and character not in NOT_IN_OT1:
         return ESCAPES.get(character, character)
     code = code_point(character)
     if not character.isprintable():
