@@ -22,7 +22,8 @@ if ((${#pair[@]} != 2)); then
     exit 2
 fi
 
-srun --kill-on-bad-exit=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
+# srun would copy sbatch's --export=NONE, and hide the modules loaded above from the fit.
+srun --export=ALL --kill-on-bad-exit=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
     "${fit[@]}" "${pair[0]}" -o "${pair[1]}" &
 step=$!
 

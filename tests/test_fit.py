@@ -1,5 +1,6 @@
 """`fit`, `status` and `truncate` on a run folder."""
 
+import re
 import shutil
 import signal
 import subprocess
@@ -185,6 +186,8 @@ def test_a_live_run_admits_readers_only_and_stops_on_repeated_signals(moved, cap
                 job.send_signal(number)
     assert job.returncode == 75
     assert dustlane.open_run(moved / "run").state == "stopped"
+    main(["status", str(moved / "run")])
+    assert re.search(r"last logged .* stopped by SIG", capsys.readouterr().out)
 
 
 def test_status_is_light_and_outlives_a_bad_folder(original):

@@ -85,7 +85,8 @@ def test_names_stay_text(dry_run, tmp_path):
     script = dry_run(config, "-o", tmp_path / "runs", "--set=name=$(touch x)")
     asked, _ = execute(script, tmp_path)
     tail = ["--set=name=$(touch x)", str(config), "-o", str(tmp_path / "runs" / name)]
-    assert asked[3:] == [sys.executable, "-P", "-m", "dustlane", "fit", *tail]
+    assert asked[:3] == ["srun", "--export=ALL", "--kill-on-bad-exit=1"]
+    assert asked[4:] == [sys.executable, "-P", "-m", "dustlane", "fit", *tail]
     assert re.fullmatch(r"\w+", directives(script)["job-name"])
     assert not (tmp_path / "x").exists()
 
@@ -117,6 +118,16 @@ def test_a_large_sample_is_split_into_arrays_that_slurm_takes(dry_run, tmp_path)
     assert [directives(script)["array"] for script in scripts] == ["0-999", "0-1"]
     asked, _ = execute(scripts[1], tmp_path, SLURM_ARRAY_TASK_ID="1")
     assert asked[-3] == str(configs[1001])
+
+
+def test_a_job_inherits_nothing_from_the_job_that_submits_it(tmp_path, monkeypatch):
+    (tmp_path / "sbatch").write_text('#!/bin/bash\necho ${!SLURM_*} >"$0.seen"\necho 8\n')
+    (tmp_path / "sbatch").chmod(0o755)
+    names = ("JOB_ID", "ARRAY_TASK_ID", "CPU_BIND", "MEM_PER_NODE", "CONF")
+    environment = {"PATH": str(tmp_path)} | {f"SLURM_{name}": "3" for name in names}
+    monkeypatch.setattr(os, "environ", environment)
+    assert main(["submit", str(MOCK)]) == 0
+    assert (tmp_path / "sbatch.seen").read_text() == "SLURM_CONF\n"
 
 
 def test_two_configs_never_share_a_run(tmp_path, capsys):

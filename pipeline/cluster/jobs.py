@@ -1,6 +1,7 @@
 """From configs to Slurm job scripts, and handing those to sbatch."""
 
 import math
+import os
 import re
 import shlex
 import subprocess
@@ -22,6 +23,7 @@ _FAST_CORES = 4
 _PAPER_RANKS = 256
 _BATCHES_WORTH_A_RANK = 16
 _MOST_TASKS = 1000  # Slurm's default MaxArraySize refuses indices beyond that
+_USERS_OWN = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_MPI_TYPE")
 
 
 class Fit(NamedTuple):
@@ -109,10 +111,22 @@ def script(fits: Sequence[Fit], slurm: SlurmConfig, size: Size, overrides: Seque
     return "\n".join(lines) + "\n\n" + template().split(_DIVIDER)[1]
 
 
+def _environment() -> dict[str, str]:
+    """Submitted from within a job, ours would inherit its array index, CPU binding and memory."""
+    inside = "SLURM_JOB_ID" in os.environ
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not (inside and name.startswith("SLURM_")) or name in _USERS_OWN
+    }
+
+
 def submit(text: str) -> str:
     """The new job's id."""
     try:
-        done = subprocess.run(["sbatch", "--parsable"], input=text, text=True, capture_output=True)
+        done = subprocess.run(
+            ["sbatch", "--parsable"], input=text, text=True, capture_output=True, env=_environment()
+        )
     except FileNotFoundError:
         raise InputError(
             "sbatch was not found; submit from the cluster's login node, or use --dry-run"

@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> Exit:
     for path in arguments.runs:
         try:
             print(describe(open_run(path)))
-        except InputError as error:  # one bad folder does not hide the others
+        except (InputError, OSError) as error:  # one bad folder does not hide the others
             print(f"dustlane: {error}", file=sys.stderr)
             status = Exit.BAD_INPUT
     return status
@@ -59,6 +59,8 @@ def describe(run: "Run") -> str:
         left = run.effort.seconds_left
         rows.append(("time left", f"about {_span(left)}" if math.isfinite(left) else "not known"))
         rows.append(("last saved", f"{_span(time.time() - run.file.stat().st_mtime)} ago"))
+    if state == "stopped" and (line := run.last_logged):  # tells a failure from a signal
+        rows.append(("last logged", line))
     headline = _STATES.get(state, f"running ({run.effort.stage or 'starting'})")
     return "\n".join([f"{run.path}: {headline}", *(f"  {key:<11} {text}" for key, text in rows)])
 

@@ -71,6 +71,13 @@ class Run(ChainReader):
         return str(outcome["state"]) if (outcome := self.outcome) else "stopped"
 
     @property
+    def last_logged(self) -> str:
+        log = self.path / LOG
+        return (
+            log.read_text("utf-8", "replace").rstrip().rpartition("\n")[2] if log.exists() else ""
+        )
+
+    @property
     def summary(self) -> dict[str, Any]:
         """The contents of summary.json."""
         try:
