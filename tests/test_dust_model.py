@@ -60,7 +60,7 @@ def test_the_likelihood_is_poisson_over_the_unmasked_pixels(problem, truth):
 
 
 def test_the_likelihood_is_gaussian_given_a_sigma(truth):
-    problem = load("data.sigma=1.5", "data.unit=ct/s", "data.response=1 s")
+    problem = load("data.sigma=1.5", "data.response=1 s")
     values = truth | {"log_L": truth["log_L"] + 3, "bg": 0.5}
     seen = problem.model.observation
     terms = stats.norm.logpdf(seen.data, problem.model.expected(values), 1.5)
