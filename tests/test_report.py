@@ -340,11 +340,24 @@ def test_a_chain_of_prior_draws_follows_the_prior_and_decides_nothing(tmp_path, 
             chain.append(Step(values, np.zeros(32), np.zeros(32), values, np.ones(32, bool)))
         chain.record("converged", steps=100)
     summary = summarise(tmp_path)
+    assert all(row["peaks"] == 1 for row in summary["parameters"].values())
     assert all(row["follows_prior"] for row in summary["parameters"].values())
     assert "High group? Undecided" in format_table(summary)
     threshold = 0.002 * summary["classification"]["d25"]
     exact = np.log(3 / threshold) / np.log(3 / 0.01)
     assert summary["classification"]["p_high"] == pytest.approx(exact, abs=0.03)
+
+
+def test_a_median_between_two_peaks_is_warned_of(tmp_path, summarise):
+    problem = dustlane.load(MOCK / "config.yaml")
+    rng = np.random.default_rng(2)
+    points = rng.normal(list(TRUTH.values()), list(WIDTH.values()), (50, 32, len(TRUTH)))
+    points[:, ::2, list(TRUTH).index("z_s")] -= 6 * WIDTH["z_s"]
+    with open_for_fit(tmp_path, problem.config, problem.data, problem.model) as chain:
+        for values in points:
+            chain.append(Step(values, np.zeros(32), np.zeros(32), values, np.ones(32, bool)))
+        chain.record("converged", steps=50)
+    assert "More than one peak: z_s. " in summarise(tmp_path)["warnings"][-1]
 
 
 def test_a_run_whose_config_was_edited_is_refused(tmp_path, capsys):
@@ -423,3 +436,14 @@ def test_workers_share_a_sample_and_keep_its_order(tmp_path, capsys):
     assert capsys.readouterr().err.count("is not a run folder") == 1
     assert list(Table.read(output / "sample.ecsv")["name"]) == ["c", "a", "b"]
     assert all((run / "report.html").exists() for run in runs)
+
+
+@pytest.mark.usefixtures("summarise")
+def test_a_sample_replaces_its_own_earlier_report_but_not_a_list_of_targets(tmp_path, capsys):
+    words = ["report", str(make_run(tmp_path / "run", steps=0)), "-o", str(tmp_path)]
+    (tmp_path / "sample.ecsv").write_text("mine")
+    assert main(words) == 2
+    assert "would replace sample.ecsv" in capsys.readouterr().err
+    assert (tmp_path / "sample.ecsv").read_text() == "mine"
+    (tmp_path / "sample.ecsv").unlink()
+    assert main(words) == main(words) == 0

@@ -15,7 +15,7 @@ from benchmarks import rotation_mocks as mocks
 from dustlane.cli import main
 from dustlane.config import load_config
 from dustlane.inference import priors
-from dustlane.report.rotation_fit import count_modes
+from dustlane.report.constraints import count_modes
 
 EXAMPLE = Path(__file__).parents[1] / "configs" / "rotation_mock" / "config.yaml"
 INDEPENDENT = {"residuals": "independent"}

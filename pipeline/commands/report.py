@@ -83,10 +83,9 @@ def _attempt(path: Path) -> Summary | _Failure:
 def _report_many(paths: list[Path], folder: Path, workers: int) -> Exit:
     from joblib import Parallel, delayed
 
-    from ..report.sample import PAGE, format_sample, write_sample
+    from ..report.sample import PAGE, check_vacant, format_sample, write_sample
 
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; -o takes a folder")
+    check_vacant(folder)
     summaries: dict[Path, Summary] = {}
     failures: list[_Failure] = []
     pool = Parallel(min(workers, len(paths)), return_as="generator")

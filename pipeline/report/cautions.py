@@ -36,7 +36,7 @@ def _progress(summary: Summary, wanted_ess: int) -> str:
 
 def warnings(summary: Summary) -> Iterator[str]:
     if summary["converged"]:
-        yield from _prior_warnings(summary["parameters"])
+        yield from _interval_warnings(summary["parameters"])
     else:
         yield "The run is unfinished: the chain has not converged, so do not quote these numbers."
     if (resolution := summary["resolution"]) and resolution["scatter"] >= TOLERANCE:
@@ -48,7 +48,7 @@ def warnings(summary: Summary) -> Iterator[str]:
         yield f"The chain last stalled at step {stall['step']:,}: {stall['reason']}."
 
 
-def _prior_warnings(rows: dict[str, Summary]) -> Iterator[str]:
+def _interval_warnings(rows: dict[str, Summary]) -> Iterator[str]:
     rows = {name: row for name, row in rows.items() if not row["nuisance"]}
     if free := [name for name, row in rows.items() if row["follows_prior"]]:
         yield f"Set by the prior more than by the data: {', '.join(free)}."
@@ -56,4 +56,9 @@ def _prior_warnings(rows: dict[str, Summary]) -> Iterator[str]:
         yield (
             f"Pressing on a bound of the prior: {', '.join(pressed)}. "
             "Quote a limit, or widen the range if it is not a physical one."
+        )
+    if split := [name for name, row in rows.items() if row["peaks"] > 1]:
+        yield (
+            f"More than one peak: {', '.join(split)}. The median may lie between them, where the "
+            "posterior is low; see the corner plot."
         )

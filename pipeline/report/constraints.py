@@ -1,9 +1,10 @@
-"""Whether the data or the prior set a parameter's interval."""
+"""What an interval does not show: a prior or a bound that set it, and several peaks."""
 
 import math
 from typing import Literal
 
 import numpy as np
+from scipy import ndimage
 from scipy.special import xlogy
 
 from ..arrays import Floats
@@ -34,3 +35,17 @@ def pressed_bound(samples: Floats, prior: Prior) -> Literal["min", "max"] | None
     if max(at_min, at_max) < PRESSING_SHARE:
         return None
     return "min" if at_min > at_max else "max"
+
+
+def count_modes(samples: Floats) -> int:
+    """Peaks with 3% of samples [sample, axis] or more, parted by valleys of half their height."""
+    limits = np.percentile(samples, [0.2, 99.8], axis=0).T.tolist()
+    density = ndimage.gaussian_filter(np.histogramdd(samples, 40, limits)[0], 1.5)
+    most = 1
+    for level in density.max() * np.geomspace(0.02, 0.5, 12):
+        labels, count = ndimage.label(density > level)
+        islands = np.arange(1, count + 1)
+        tall = ndimage.maximum(density, labels, islands) >= 2 * level
+        heavy = ndimage.sum(density, labels, islands) >= 0.03 * density.sum()
+        most = max(most, int(np.sum(tall & heavy)))
+    return most

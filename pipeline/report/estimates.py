@@ -73,6 +73,7 @@ def _parameters(posterior: Posterior) -> dict[str, Summary]:
             "nuisance": parameter.nuisance,
             "follows_prior": name in posterior.follows_prior,
             "at_bound": posterior.pressed_bound(name),
+            "peaks": posterior.peaks(name),
             **({"truth": truth[name]} if name in truth else {}),
         }
     return rows

@@ -15,7 +15,7 @@ from ..inference.resolution import at_resolution
 from ..protocol import Parameter
 from ..store.provenance import changed_settings
 from ..store.run import CONFIG, Run
-from .constraints import follows_prior, pressed_bound
+from .constraints import count_modes, follows_prior, pressed_bound
 
 BLOCK = 64  # steps read at a time
 THINNED_SAMPLES = 150_000
@@ -98,6 +98,12 @@ class Posterior:
         as_sampled = self.thinned[index].ravel() - self.turns[index]
         prior = self.parameters[index].prior
         return None if name in self.follows_prior else pressed_bound(as_sampled, prior)
+
+    def peaks(self, name: str) -> int:
+        """Of the marginal posterior; in the logarithm, for a parameter with a log prior."""
+        index = self.names.index(name)
+        samples, prior = self.thinned[index].reshape(-1, 1), self.parameters[index].prior
+        return count_modes(np.log(samples) if prior.kind == "log" else samples)
 
     @cached_property
     def truth(self) -> dict[str, float]:

@@ -5,13 +5,13 @@ from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from ..arrays import Floats
 from ..models.rotation import RotationModel
 from ..models.rotation_kernel import NOISE
 from ..models.rotation_survey import disc_radii
+from .constraints import count_modes
 from .posterior import Posterior
 
 CURVE_DRAWS = 4000
@@ -140,17 +140,3 @@ class Fit:
         if not names:
             return 1
         return count_modes(np.column_stack([self.posterior.column(name) for name in names]))
-
-
-def count_modes(samples: Floats) -> int:
-    """Peaks with 3% of samples [sample, axis] or more, parted by valleys of half their height."""
-    limits = np.percentile(samples, [0.2, 99.8], axis=0).T.tolist()
-    density = ndimage.gaussian_filter(np.histogramdd(samples, 40, limits)[0], 1.5)
-    most = 1
-    for level in density.max() * np.geomspace(0.02, 0.5, 12):
-        labels, count = ndimage.label(density > level)
-        islands = np.arange(1, count + 1)
-        tall = ndimage.maximum(density, labels, islands) >= 2 * level
-        heavy = ndimage.sum(density, labels, islands) >= 0.03 * density.sum()
-        most = max(most, int(np.sum(tall & heavy)))
-    return most

@@ -10,6 +10,7 @@ import numpy as np
 from astropy.table import MaskedColumn
 from astropy.table import Table as AstropyTable
 
+from ..errors import InputError
 from ..store.files import replacing
 from . import bayes, latex
 from .findings import Summary, Table, compare
@@ -17,8 +18,20 @@ from .notation import PERCENTILES, figures, rounding, short_unit
 from .page import save_plates, write_page
 from .summary import aligned, format_remarks, plain, write_json, write_text
 
-PAGE = "sample.html"
+SUMMARY, CATALOGUE, LATEX, PAGE = "sample.json", "sample.ecsv", "sample.tex", "sample.html"
 HEADLINE_PARAMETERS = 4  # for a model that names none
+
+
+def check_vacant(folder: Path) -> None:
+    """Only an earlier report may be replaced: a list of targets could well be sample.ecsv."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; -o takes a folder")
+    if (folder / SUMMARY).exists() and b'"bayes_factors"' in (folder / SUMMARY).read_bytes():
+        return
+    if taken := [name for name in (SUMMARY, CATALOGUE, LATEX, PAGE) if (folder / name).exists()]:
+        raise InputError(
+            f"the report would replace {', '.join(taken)} in {folder}; choose another with -o"
+        )
 
 
 def write_sample(
@@ -37,10 +50,10 @@ def write_sample(
     sample["warnings"] = [f"Left out: {failure}" for failure in failures]
     sample = dict(plain(sample))
     folder.mkdir(parents=True, exist_ok=True)
-    write_json(folder / "sample.json", sample)
-    with replacing(folder / "sample.ecsv") as draft, draft.open("w", encoding="utf-8") as file:
+    write_json(folder / SUMMARY, sample)
+    with replacing(folder / CATALOGUE) as draft, draft.open("w", encoding="utf-8") as file:
         _catalogue(runs).write(file, format="ascii.ecsv")
-    write_text(folder / "sample.tex", _latex(sample))
+    write_text(folder / LATEX, _latex(sample))
     pictures = save_plates(folder, [plate for each in findings.values() for plate in each.plates])
     write_page(
         folder / PAGE,
