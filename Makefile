@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
-KERNELS := $(wildcard rt_core/*.pyx rt_core/kernels/*/*.pxi pipeline/models/*.pyx pipeline/models/*.pxi)
+KERNELS := $(shell find rt_core pipeline -name "*.pyx" -o -name "*.pxi")
 
 .PHONY: install demo test lint bench
 

@@ -16,7 +16,11 @@ INSTRUCTION_SETS = {
     "avx2": ["-mavx2", "-mfma"],
     "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma", "-mprefer-vector-width=512"],
 }
-PACKAGES = {"rt_core": "rt_core", "pipeline/models": "dustlane.models"}
+PACKAGES = {
+    "rt_core": "rt_core",
+    "pipeline/models": "dustlane.models",
+    "pipeline/inference": "dustlane.inference",
+}
 
 
 def extensions():

@@ -5,7 +5,7 @@ import numpy as np
 from libc.math cimport cos, fabs, sin
 from libc.string cimport memcpy
 
-include "kernels/ordinates/lanes.pxi"
+include "kernels/lanes.pxi"
 include "kernels/ordinates/components.pxi"
 include "kernels/ordinates/mesh.pxi"
 include "kernels/ordinates/spline.pxi"

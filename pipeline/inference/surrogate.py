@@ -5,11 +5,14 @@ a narrow curved valley is then just a smooth r passing through zero, and no spur
 rise above `top`. It only steers proposals: its errors cost time, and never bias the chain.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from rt_core.dispatch import load_kernel
 
 from ..arrays import Floats
 from .mixture import Mixture
@@ -23,89 +26,61 @@ LEARNING_RATE = 0.01
 # high a one only wastes an offer.
 PULL_LIMITS = (-1.5, 0.5)
 WEIGHT_DECAY = 0.02
-SPARE_RESIDUALS = 8
+SPARE_RESIDUALS = 8  # at least
 
 
-class _Pass(NamedTuple):
-    inner: Singles
-    inner_slope: Singles
-    outer: Singles
-    outer_slope: Singles
-    residual: Singles
+class _Pass(Protocol):
+    """See `_network.pyx`."""
+
+    levels: Singles
+
+    def slopes(self) -> Singles: ...
+
+    def gradients(self, by_level: Singles) -> list[Singles]: ...
+
+
+_run: Callable[..., _Pass] = load_kernel(f"{__package__}._network").Pass
 
 
 class Network(NamedTuple):
-    """Each matrix has its biases in the last row."""
+    """The weights [input, output] of each layer."""
 
     first: Singles
     second: Singles
     third: Singles
-    linear: Singles
     height: Singles
 
     @staticmethod
     def gaussian(d: int, random: Random) -> "Network":
         """Close to a unit Gaussian."""
-        width, residuals = 16 * (1 + min(d // 4, 5)), d + SPARE_RESIDUALS
-
-        def layer(inputs: int, outputs: int, gain: float) -> Floats:
-            return random.normal(0, gain / np.sqrt(inputs), (inputs + 1, outputs))
-
-        layers = layer(d, width, 0.5), layer(width, width, 1), layer(width, residuals, 0.3)
-        return Network(
-            *(w.astype(np.float32) for w in (*layers, np.eye(d, residuals), np.zeros(1)))
-        )
+        width, residuals = 16 * (1 + min(d // 4, 5)), 16 * math.ceil((d + SPARE_RESIDUALS) / 16)
+        first = random.normal(0, 0.5 / math.sqrt(d), (1 + d, width))
+        second = random.normal(0, 1 / math.sqrt(width), (width + 1, width))
+        third = random.normal(0, 0.3 / math.sqrt(width), (1 + d + width, residuals))
+        third[1 : 1 + d] = np.eye(d, residuals)
+        return Network(*(w.astype(np.float32) for w in (first, second, third, np.zeros(1))))
 
     def output(self, y: Singles) -> Singles:
-        return self._level(self._forward(y).residual)
+        return np.concatenate([part.levels for part in self._passes(y)]) + self.height
 
     def slope(self, y: Singles) -> Singles:
         """The output's gradient by the inputs."""
-        state = self._forward(y)
-        by_inner, _ = self._backward(state, state.residual)
-        return np.asarray(-(by_inner @ self.first[:-1].T + state.residual @ self.linear.T))
+        return np.concatenate([part.slopes() for part in self._passes(y)])
 
     def gradient(self, y: Singles, pull: Callable[[Singles], Singles]) -> "Network":
         """By the weights, of a loss whose derivative by each point's output is `pull(output)`."""
-        state = self._forward(y)
-        by_output = pull(self._level(state.residual))
-        by_residual = -state.residual * by_output[:, None]
-        by_inner, by_outer = self._backward(state, by_residual)
-        return Network(
-            _by_weights(y, by_inner),
-            _by_weights(state.inner, by_outer),
-            _by_weights(state.outer, by_residual),
-            y.T @ by_residual,
-            by_output.sum(keepdims=True),
-        )
+        run = _run(self.first, self.second, self.third, y)
+        by_output = pull(run.levels + self.height)
+        return Network._make([*run.gradients(by_output), by_output.sum(keepdims=True)])
 
-    def _level(self, residual: Singles) -> Singles:
-        return np.asarray(self.height - np.einsum("ij,ij->i", residual, residual) / 2)
+    def shrink(self, factor: float) -> None:
+        """In place, and all but the linear part and the height."""
+        for weights in (self.first, self.second, self.third[len(self.first) :]):
+            weights *= factor
 
-    def _forward(self, y: Singles) -> _Pass:
-        inner, inner_slope = _squareplus(_apply(self.first, y))
-        outer, outer_slope = _squareplus(_apply(self.second, inner))
-        residual = _apply(self.third, outer) + y @ self.linear
-        return _Pass(inner, inner_slope, outer, outer_slope, residual)
-
-    def _backward(self, state: _Pass, by_residual: Singles) -> tuple[Singles, Singles]:
-        by_outer = by_residual @ self.third[:-1].T * state.outer_slope
-        return by_outer @ self.second[:-1].T * state.inner_slope, by_outer
-
-
-def _squareplus(u: Singles) -> tuple[Singles, Singles]:
-    """A smooth ramp through zero, and its slope."""
-    root = np.sqrt(u * u + 1)
-    ramp = 0.5 * (u + root)
-    return ramp - 0.5, ramp / root
-
-
-def _apply(layer: Singles, inputs: Singles) -> Singles:
-    return np.asarray(inputs @ layer[:-1] + layer[-1])
-
-
-def _by_weights(inputs: Singles, by_outputs: Singles) -> Singles:
-    return np.concatenate([inputs.T @ by_outputs, by_outputs.sum(axis=0, keepdims=True)])
+    def _passes(self, y: Singles) -> Iterator[_Pass]:
+        for start in range(0, max(len(y), 1), BATCH):
+            yield _run(self.first, self.second, self.third, y[start : start + BATCH])
 
 
 class Surrogate(NamedTuple):
@@ -121,7 +96,7 @@ class Surrogate(NamedTuple):
         return Surrogate(frame.centres[0], frame.whitening[0].T.copy(), top, network)
 
     def inputs(self, x: Floats) -> Singles:
-        return ((x - self.centre) @ self.whitening).astype(np.float32)
+        return ((x - self.centre) @ self.whitening).astype(np.float32, order="C")
 
     def log_density(self, x: Floats) -> Floats:
         return np.add(self.network.output(self.inputs(x)), self.top, dtype=np.float64)
@@ -148,8 +123,8 @@ class Surrogate(NamedTuple):
 
         before = self.network.output(y)
         odds = (0.02 + relevance(before, truth)) * (1 + np.minimum(np.abs(before - truth), 3.0))
-        odds = odds.astype(float)
-        batches = random.choice(len(x), (iterations, BATCH), p=odds / odds.sum())
+        uses = random.multinomial(iterations * BATCH, odds.astype(float) / odds.sum(dtype=float))
+        batches = random.permutation(np.repeat(np.arange(len(x)), uses)).reshape(-1, BATCH)
 
         def gradient(network: Network, batch: Any) -> Network:
             wanted = truth[batch]
@@ -170,7 +145,6 @@ def _adam(
     network = Network(
         *(piece.reshape(layer.shape) for piece, layer in zip(pieces, start, strict=True))
     )
-    decaying = start.first.size + start.second.size + start.third.size
     mean, square = np.zeros_like(weights), np.zeros_like(weights)
     for count, batch in enumerate(batches, 1):
         slope = np.concatenate([layer.ravel() for layer in gradient(network, batch)])
@@ -178,5 +152,5 @@ def _adam(
         square += 0.01 * (slope * slope + 1e-12 - square)
         rate = LEARNING_RATE * min(count / 30, 1) * (1 - count / (len(batches) + 1))
         weights -= rate * (1 - 0.99**count) ** 0.5 * mean / np.sqrt(square)
-        weights[:decaying] *= 1 - WEIGHT_DECAY * rate
+        network.shrink(1 - WEIGHT_DECAY * rate)
     return network
