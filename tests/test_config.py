@@ -27,6 +27,13 @@ def test_numbers_units_and_paths():
     assert config.data.image == EXAMPLE.parent / "fgc79_mock-fd-cnt.fits"
 
 
+def test_units_are_read_as_people_write_them():
+    written = ["target.distance=160 mpc", "target.d25=1.5'", 'data.psf=5"', "data.response=9 sec"]
+    config = load_config(EXAMPLE, written)
+    assert (config.target.distance, config.target.d25) == (160, 90)
+    assert (config.data.psf, config.data.response) == (5, 9)
+
+
 @pytest.mark.parametrize(
     ("ra", "dec"),
     [("00:41:54.48", "-00:30:00"), ("0h41m54.48s", "-0d30m"), ("0 41 54.48", "\u22120.5")],
@@ -58,7 +65,7 @@ def test_a_config_saved_another_way_is_the_same_config(tmp_path, text):
         ("distance=3", "distance: no such key; it belongs, indented, under target"),
         ("target.distance=3 kg", "target.distance = 3 kg: expected .* Mpc"),
         ("target.distance=1 500 Mpc", "target.distance = 1 500 Mpc: expected"),
-        ("target.distance=-3", "target.distance = -3: it should be greater than 0"),
+        ("target.distance=-3", "target.distance = -3: it should be greater than or equal to 0.01"),
         ("target.dec=95", "target.dec = 95: .* 90"),
         ("target.dec=", "target: give both ra and dec"),
         ("data.band=galex_fuw", r"data.band = galex_fuw: .* did you mean galex_fuv\?"),
@@ -138,6 +145,7 @@ def test_parameters_are_free_fixed_or_tied():
         (["z_s=-1"], "outside the range"),
         (["z_s={prior: log, min: 0, max: 1}"], "needs min > 0"),
         (["z_s={prior: uniform, min: 2, max: 1}"], "min must be below max"),
+        (["z_s={prior: normal, mean: nan, sd: 1}"], "must be finite"),
         (["z_s={prior: normal, mean: 1}"], "takes mean and sd"),
     ],
 )

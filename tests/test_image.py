@@ -1,4 +1,5 @@
 import tracemalloc
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -225,6 +226,14 @@ def test_calibration(tmp_path, data, cards, ebv, flux):
     assert seen.unit_flux == pytest.approx(flux, rel=1e-3, abs=0)
 
 
+@pytest.mark.parametrize(("sigma", "fits_it"), [(0.003, False), (0.01, True), (1e4, False)])
+def test_a_stated_noise_must_be_near_the_images_own(tmp_path, sigma, fits_it):
+    noisy = np.random.default_rng(0).normal(1000 * blob(UPRIGHT), 0.01)
+    image = save(tmp_path / "a.fits", noisy, UPRIGHT)
+    with nullcontext() if fits_it else pytest.raises(InputError, match=r"scatters by 0\.01"):
+        observe(image, **OPTICAL | {"sigma": sigma, "zero_point": 0})
+
+
 def test_with_no_wcs_a_pixel_scale_and_a_centre_do(tmp_path):
     target = {**NO_POSITION, "x": 45.5, "y": 35.5}
     bare = observe(save(tmp_path / "bare.fits", COUNTS), target, pixel_scale=SCALE)
@@ -252,6 +261,7 @@ def test_with_no_wcs_a_pixel_scale_and_a_centre_do(tmp_path):
         ({}, {"response": "short.fits.gz"}, "damaged"),
         ({}, {"response": "absent.fits"}, "no such file"),
         ({}, {"sigma": 1, "unit": "counts/s"}, "needs no response"),
+        ({}, {**OPTICAL, "unit": "mag/arcsec2", "zero_point": 0}, "linear in flux"),
         ({}, {"size": 3}, "only 4 pixels"),
     ],
 )

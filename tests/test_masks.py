@@ -25,6 +25,7 @@ def masked(folder, text, wcs=None, **cards):
         "global color=green\nphysical\ncircle 70 15 6.5 # text={a; star}\ntext(9,9) text={x}",
         'IMAGE; CIRCLE(70, 15, 6.5) {"color":"red"} # source\ncross point(3,3)\ncircle(900,9,4)',
         "-circle(70,15,6.5)",
+        "image; point(3,3) # color=red; circle(70,15,6.5) # a star; quite bright",
     ],
 )
 def test_pixel_regions_count_from_one(tmp_path, text):

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.io import fits
-from skies import DEC, EXPOSURE, RA, SKY, blob, photons, save, sky_wcs, star
+from skies import DEC, EXPOSURE, RA, SKY, blob, configure, photons, save, sky_wcs, star
 
 import dustlane
 from dustlane.cli import main
 from dustlane.config import load_config
 from dustlane.data.image import read_observation
+from dustlane.problem import Problem
 
 MOCK = Path(__file__).parents[1] / "configs" / "fgc79_mock"
 TRUTH = json.loads((MOCK / "truth.json").read_text())
@@ -83,6 +84,19 @@ def test_a_sample_gets_a_config_each_and_a_bad_target_stops_no_other(tile, tmp_p
 def test_init_refuses_blank_sky(tile, capsys):
     assert run("init", tile, "--x", 60, "--y", 60, "--distance", 100) == 2
     assert "no galaxy shows" in capsys.readouterr().err
+
+
+def test_init_names_the_option_that_a_table_needs(tmp_path, capsys):
+    (tmp_path / "v.csv").write_text("x,y,v\n")
+    assert run("init", tmp_path / "v.csv", "-o", tmp_path) == 2
+    assert "--model rotation" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("unit", ["1e-17 erg/s/cm2/AA", "nanomaggy", "%", "2", "m,s", "DN/s", "?"])
+def test_the_skys_slope_has_a_unit_whatever_the_images_is(tmp_path, unit):
+    image = save(tmp_path / "a.fits", photons(SKY + blob(sky_wcs())), sky_wcs(), BUNIT=unit)
+    config = configure(image, sigma=1, response=None, zero_point=20)
+    assert "pix" in Problem(config).model.parameters.slots["bg_x"].unit
 
 
 def test_check_draws_and_points_at_a_range_that_misses(tmp_path, capsys):

@@ -34,6 +34,7 @@ def test_a_default_fit_of_a_map_with_wild_values_finds_a_disc_that_recedes_north
     galaxy, rng = mocks.Galaxy(pa=359.9, v_sys=7000.0), np.random.default_rng(2)
     north, west = 2.0 * (np.indices((13, 13)).reshape(2, -1) - 6)
     v = galaxy.velocities(-west, north) + mocks.arms(-west, north, 4.0, rng)
+    v = galaxy.v_sys + (v - galaxy.v_sys) * (1 + galaxy.v_sys / 299_792.458)  # cz
     v[[20, 71, 140]] += [900, -400, 600]
     fits.writeto(tmp_path / "v.fits", v.reshape(13, 13))
     config, run = str(tmp_path / "v.yaml"), tmp_path / "run"

@@ -23,6 +23,10 @@ SAVED = {
     "thousands": CLEAN.replace("1700.25", '"1,700.25"'),
     "plain columns": 'Name RA (deg) Dec Dist D25 E(B-V)\n"FGC 79" 10.477  41.954 160 60 0.06\n'
     "B 255.5 -0.5 1700.25 NaN -\n",
+    "vizier": "#Column\t_RAJ2000\n\nName\t_RAJ2000\t_DEJ2000\tDist\tD25\tE(B-V)\n"
+    " \tdeg\tdeg\tMpc\tarcmin\tmag\n---\t---\t---\t---\t---\t---\n"
+    "FGC 79\t010.477\t+41.954\t160\t1\t0.06\nB\t255.5\t-00.5\t1700.25\t\t\n",
+    "informal units": CLEAN.replace("distance,d25", "dist (mpc),D25 (')").replace(",60,", ",1,"),
     "units and sexagesimal": "Galaxy|RA (J2000)|DEJ2000|distance [kpc]|d25_arcmin|EBV\n"
     "FGC 79|00:41:54.48|+41 57 14.4|160000|1|0.06\nB|17h02m|-00:30:00|1700.25 Mpc|n/a|\n",
 }
@@ -65,6 +69,7 @@ def test_astropy_tables_keep_their_units_and_gaps(tmp_path, suffix):
         (CLEAN.replace("distance", "distance (km/s)"), "distance is in 'km/s'"),
         ("name ra dec distance\nNGC 891 35.6 42.3 10\n", "line 2 has 5 values"),
         ("name,ra,dec\n", "no rows"),
+        pytest.param("name,ra,dec\n" + "A,1,2\n" * 10_001, "limit of 10,000", id="too long"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, text, message):
@@ -80,5 +85,5 @@ def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, text, message):
 def test_numbers_come_back_exactly(tmp_path_factory, rows, separator):
     path = tmp_path_factory.mktemp("table") / "t.txt"
     path.write_text("\n".join(separator.join(map(str, row)) for row in [("X", "v"), *rows]))
-    table = read_table(path, {"x": [], "v": []}, ["x", "v"])
+    table = read_table(path, {"x": [], "v": []}, ["x", "v"], 5)
     assert np.array_equal(np.c_[table.numbers("x"), table.numbers("v")], rows)

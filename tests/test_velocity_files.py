@@ -18,6 +18,7 @@ NORTH_UP = np.diag([-1.0, 1.0])
 
 
 def read(folder, target=None, **data):
+    data = {"convention": "rest", **data}
     config = parse_config({"model": "rotation", "data": data, "target": target or {}}, folder)
     return config, rotation.read_data(config)
 
@@ -52,6 +53,23 @@ def test_tables_keep_their_units_and_lose_their_blank_rows(tmp_path, suffix):
 
 
 @pytest.mark.parametrize(
+    ("header", "scale"),
+    [
+        ("x,y,v (m/s),dv", 1000),
+        ("x,y,v,dv\narcsec,arcsec,m/s,m/s", 1000),
+        ('X ("),Y ("),V (KM/SEC),dv_kms', 1),
+    ],
+)
+def test_a_tables_units_reach_its_errors(tmp_path, header, scale):
+    x, y, dv = mocks.footprint(60)
+    rows = np.c_[x + 0.1, y, scale * GALAXY.velocities(x + 0.1, y), scale * dv]
+    np.savetxt(tmp_path / "v.csv", rows, delimiter=",", header=header, comments="")
+    _, field = read(tmp_path, table="v.csv")
+    assert_is_the_galaxy(field)
+    assert np.sort(field["dv"]) == pytest.approx(np.sort(dv))
+
+
+@pytest.mark.parametrize(
     "matrix", [NORTH_UP, np.eye(2), [[0, 1], [1, 0]], [[-0.8, 0.6], [0.6, 0.8]]]
 )
 def test_a_turned_or_mirrored_map_gives_the_same_sky(tmp_path, matrix):
@@ -59,6 +77,19 @@ def test_a_turned_or_mirrored_map_gives_the_same_sky(tmp_path, matrix):
     _, field = read(tmp_path, {"ra": RA, "dec": DEC}, map="v.fits")
     assert_is_the_galaxy(field)
     assert field["guess_pa"] == pytest.approx(GALAXY.pa, abs=0.5)
+
+
+@pytest.mark.parametrize("cards", [{}, {"VELREF": 258}, {"CTYPE3": "VRAD"}])
+def test_a_distant_galaxys_speeds_are_those_of_its_rest_frame(tmp_path, cards):
+    image, header = sky_map()
+    header.update(cards)
+    light = 299_792.458
+    stretch = 1.05 * (1 + (image - GALAXY.v_sys) / light)  # of wavelengths
+    seen = light * (1 - 1 / stretch if cards else stretch - 1)
+    fits.writeto(tmp_path / "v.fits", seen, header)
+    _, field = read(tmp_path, {"ra": RA, "dec": DEC}, map="v.fits", convention=None)
+    offsets = field["v"] - GALAXY.velocities(field["x"], field["y"])
+    assert np.ptp(offsets) < 1e-3 * np.ptp(field["v"])
 
 
 @pytest.mark.parametrize("blank", [0.0, -999.0, 12345.0])
@@ -158,6 +189,7 @@ def test_a_maps_file_without_photometry_takes_the_angle_from_the_data(tmp_path):
         (lambda x, y, v: (x + y / 7, 2 * (x + y / 7), v), "on one line"),
         (lambda x, y, v: (x, y, 1000 * (v - 5000)), "m/s"),
         (lambda x, y, v: (x, y, 1000 * v), "m/s"),
+        (lambda x, y, v: (x, y, v / 3e5), "redshifts"),
     ],
 )
 def test_what_is_no_velocity_field_is_refused_with_its_cause(tmp_path, change, cause):

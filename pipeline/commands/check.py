@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ..protocol import Model
 
 # Likelihood calls of the default sampler, from easy fits to hard: to start, and per unit of ESS
-CALLS = ((20_000, 2), (200_000, 50))
+CALLS = ((100_000, 2), (100_000, 30))
 TIMED_SECONDS = 0.2
 
 
@@ -40,14 +40,15 @@ def run(arguments: Namespace) -> Exit:
         inspection = prepare.kind(config.model).inspect(config, data, model)
         picture.parent.mkdir(parents=True, exist_ok=True)
         inspection.figure.savefig(picture)
+    refining = ", and more if the fit refines its grid" if model.refined() else ""
     ess = config.sampler.ess
     least, most = (_duration((start + each * ess) * seconds) for start, each in CALLS)
     print(
         f"{config.name}: the inputs are valid",
         *inspection.notes.splitlines(),
         f"{len(model.sampled) + len(model.integrated)} free parameters, {walkers} walkers.",
-        f"A likelihood call takes {1e3 * seconds:.3g} ms, and more if the fit refines its grid.",
-        f"At that rate the default moves reach an ESS of {ess} in {least} to {most} of CPU.",
+        f"A likelihood call takes {1e3 * seconds:.3g} ms{refining}.",
+        f"An ESS of {ess} needs about {least} to {most} of CPU for such calls.",
         sep="\n  ",
     )
     print(f"Picture: {picture}")
@@ -71,4 +72,4 @@ def _seconds_per_call(model: "Model") -> float:
 
 def _duration(seconds: float) -> str:
     size, unit = (3600, "h") if seconds > 5400 else (60, "min") if seconds > 90 else (1, "s")
-    return f"{float(f'{seconds / size:.1g}'):g} {unit}"
+    return f"{float(f'{seconds / size:.2g}'):g} {unit}"

@@ -20,6 +20,8 @@ OPTIONS = {
     "band": ("data", "galex_fuv, galex_nuv, u, g, V or r (default: the header's)"),
     "response": ("data", "a map of effective seconds (default: the matching -rrhr file)"),
     "sigma": ("data", "a noise map or a number, for a Gaussian likelihood"),
+    "variance": ("data", "a variance map, in place of sigma"),
+    "weight": ("data", "a map of 1 / variance, in place of sigma"),
     "mask": ("data", "a FITS mask or DS9 regions, beside the neighbours that are found"),
     "psf": ("data", "a FITS image, or a Gaussian's FWHM"),
     "pixel_scale": ("data", "arcsec, for an image with no WCS"),
@@ -82,6 +84,11 @@ def _write(arguments: Namespace, atlas: Any, row: dict[str, Any], image: Path | 
     path: Path = arguments.output
     if not _names_a_file(path):
         path /= f"{file_stem(str(given['name']))}.yaml"
+    if arguments.model == "dust_disc" and image.suffix.lower() in (".csv", ".ecsv", ".txt", ".dat"):
+        raise InputError(
+            f"{image} is a table, not an image; for velocities add --model rotation, "
+            "and for a list of targets put --targets before it"
+        )
     draft = kind(arguments.model).draft(image.absolute(), given, file_stem(path.stem))
     write_draft(draft, path, arguments.overwrite)
     print(f"Wrote {path}, for {image}", *draft.notes.splitlines(), sep="\n  ")

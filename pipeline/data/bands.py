@@ -87,6 +87,8 @@ def calibrate(
     data = config.data
     wavelength = needed("data.wavelength", data.wavelength, band.wavelength)
     written = stated_unit(config, image)
+    if re.match(r"(?i)(ab|st)?mag(nitudes?)?\b", written):
+        raise InputError(f"the image is in {written}; the fit needs one that is linear in flux")
     counted = not data.gaussian or data.response is not None
     unit = "ct/s" if counted else str(_parse_unit(written))
     physical = flux_density(written, wavelength, pixel_scale)

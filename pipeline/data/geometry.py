@@ -9,8 +9,9 @@ from astropy.wcs import WCS, NoConvergence
 
 from ..arrays import Bools, Floats
 from ..errors import InputError
-from ..schema.dust import DustConfig
-from .fits import Plane, Window
+from ..schema.image import ImageTarget
+from ..schema.rotation import VelocityTarget
+from .fits import Window
 
 
 @dataclass(frozen=True)
@@ -54,35 +55,32 @@ def tangent_plane(position: Any, pixel_scale: float, centre: Floats) -> Any:
     return wcs
 
 
-def locate(config: DustConfig, image: Plane | None) -> Grid:
-    """The grid of the image, or the one that a config with no image describes."""
-    data, target = config.data, config.target
-    shape = image.shape if image else data.shape
-    assert shape is not None
-    wcs = image.wcs if image else None
-    position = None if target.ra is None else SkyCoord(target.ra, target.dec, unit="deg")
-    if target.x is not None and target.y is not None:
-        centre = np.array([target.x, target.y]) - 1
-    elif image is None:
-        centre = (np.array(shape[::-1]) - 1) / 2
+def locate(
+    target: ImageTarget | VelocityTarget,
+    shape: tuple[int, int],
+    wcs: Any,
+    pixel_scale: float | None,
+) -> Grid:
+    """A target with no position is in the middle. With no WCS, north is +y and east is -x."""
+    size = np.array(shape[::-1])
+    if target.x is not None:
+        centre = np.array([target.x, target.y], dtype=float) - 1
+    elif target.ra is None:
+        centre = (size - 1) / 2
     elif wcs is None:
         raise InputError(
-            f"{image.path} has no usable WCS; give data.pixel_scale, and the galaxy's centre "
+            "the image has no usable WCS; give data.pixel_scale, and the galaxy's centre "
             "in pixels as target.x and target.y"
         )
-    elif position is None:
-        raise InputError("give the galaxy's position: target.ra and dec, or target.x and y")
     else:
-        centre = pixel_of(position, wcs)
-    if not np.all((centre >= -0.5) & (centre <= np.array(shape[::-1]) - 0.5)):
+        centre = pixel_of(SkyCoord(target.ra, target.dec, unit="deg"), wcs)
+    if not np.all((centre >= -0.5) & (centre <= size - 0.5)):
         raise InputError(_outside(centre, shape, by_wcs=target.x is None))
     if wcs is not None:
-        return _checked(Grid(shape, wcs, centre, local_matrix(wcs, centre)), data.pixel_scale)
-    if data.pixel_scale is None:
+        return _checked(Grid(shape, wcs, centre, _local_matrix(wcs, centre)), pixel_scale)
+    if pixel_scale is None:
         raise InputError("the image has no usable WCS; give data.pixel_scale, such as '0.2 arcsec'")
-    if image is None and position is not None:
-        wcs = tangent_plane(position, data.pixel_scale, centre)
-    return Grid(shape, wcs, centre, np.diag([-1.0, 1.0]) / data.pixel_scale)
+    return Grid(shape, None, centre, np.diag([-1.0, 1.0]) / pixel_scale)
 
 
 def pixel_of(position: Any, wcs: Any) -> Floats:
@@ -107,7 +105,7 @@ def _outside(centre: Floats, shape: tuple[int, int], by_wcs: bool) -> str:
     return f"the target lies {where}outside the image of {shape[1]} x {shape[0]} pixels; {fix}"
 
 
-def local_matrix(wcs: Any, centre: Floats) -> Floats:
+def _local_matrix(wcs: Any, centre: Floats) -> Floats:
     """Central differences, with north as in ICRS whatever the frame of the WCS."""
     steps = centre + np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])
     sky = wcs.pixel_to_world(*steps.T).icrs

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from astropy.coordinates import SkyCoord
 
 from ..arrays import Bools, Floats
 from ..errors import InputError
@@ -13,13 +14,14 @@ from ..schema.dust import DustConfig
 from .bands import BANDS, Band, band_name, calibrate, flux_density, needed, stated_unit
 from .counts import GAUSSIAN, NOT_POISSON, matching_response, recover_response, to_counts
 from .fits import Plane, Window, open_plane
-from .geometry import bounding_window, locate, window_shape
+from .geometry import Grid, bounding_window, locate, tangent_plane, window_shape
 from .maps import MAX_PIXELS, read_map
 from .masks import read_mask
 from .measure import measure
 from .neighbours import Circle, circles_mask, find_neighbours
 from .observation import Observation
 from .psf import make_psf
+from .scatter import check_sigma
 
 SMALL = 128**2  # an image of no more pixels is fitted whole
 MAX_FITTED = 2048**2
@@ -69,7 +71,7 @@ class Frame:
 
     def __init__(self, config: DustConfig, image: Plane | None) -> None:
         self.config, self.image = config, image
-        self.grid = locate(config, image)
+        self.grid = _grid(config, image)
         self.band_name = band_name(config, image)
         self.band = BANDS[self.band_name] if self.band_name else Band()
         self.response = config.data.response
@@ -143,6 +145,8 @@ class Frame:
             if self.response is None:
                 seconds = np.median(response[good & (response > 0)])
                 notes.append(f"One-photon pixels give a response of {seconds:.4g} s.")
+        elif not self.config.data.noise_free:
+            check_sigma(data, sigma, good)
         response = np.where(np.isnan(data), 0.0, 1.0 if response is None else response)
         trim = bounding_window(response > 0)
         rows, columns = (
@@ -235,6 +239,21 @@ class Frame:
             wcs=_header_text(grid.wcs, window),
             notes=notes,
         )
+
+
+def _grid(config: DustConfig, image: Plane | None) -> Grid:
+    """The image's grid, or the one that a config with no image describes."""
+    data, target = config.data, config.target
+    if image is not None:
+        if target.x is None and target.ra is None:
+            raise InputError("give the galaxy's position: target.ra and dec, or target.x and y")
+        return locate(target, image.shape, image.wcs, data.pixel_scale)
+    assert data.shape is not None
+    grid = locate(target.model_copy(update={"ra": None}), data.shape, None, data.pixel_scale)
+    if target.ra is None:
+        return grid
+    position = SkyCoord(target.ra, target.dec, unit="deg")
+    return replace(grid, wcs=tangent_plane(position, grid.pixel_scale, grid.centre))
 
 
 def _header_text(wcs: Any, window: Window) -> str:

@@ -59,15 +59,26 @@ def _parse(path: Path) -> Iterator[tuple[str, bool, Any]]:
     if not text.strip():
         raise InputError(f"data.mask: {path} is empty; save the regions again, or remove the key")
     for number, line in enumerate(text.split("\n"), 1):
-        bare = re.split(r"[#{]|\|\|", line)[0].lower()  # properties do not change an area
-        for statement in filter(None, map(str.strip, bare.split(";"))):
+        for statement, properties in _statements(line):
             word = re.split(r"[\s(]", statement.lstrip("+- "))[0]
             if word in FRAMES:
                 frame = word
             elif word not in MARKS and not statement.endswith("point", 0, statement.find("(")):
-                included = statement[0] != "-" and not re.search(r"include\s*=\s*0", line)
+                included = statement[0] != "-" and not re.search(r"include\s*=\s*0", properties)
                 for region in _regions(statement.lstrip("+- "), frame, f"{path}, line {number}"):
                     yield frame if frame in ("image", "physical") else "sky", included, region
+
+
+def _statements(line: str) -> Iterator[tuple[str, str]]:
+    """Each command and its properties. A semicolon ends both, unless a comment runs on."""
+    if line.lstrip().startswith("#"):
+        return
+    commented = False
+    for part in re.sub(r"\{.*?\}+", "#", line.lower()).split(";"):
+        command, *properties = map(str.strip, re.split(r"[#{]|\|\|", part))
+        if command and (not commented or re.match(rf"[-+]?({'|'.join(AREAS)})\s*\(", command)):
+            yield command, " ".join(properties)
+        commented |= bool(properties)
 
 
 def _regions(shape: str, frame: str, place: str) -> list[Any]:

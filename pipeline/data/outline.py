@@ -78,8 +78,9 @@ class Smoothed:
         for _ in range(8):
             sky = observation.data[blank].sum() / observation.response[blank].sum()
             sources = _blur(self.significance(sky) > 3.5, self.width) > 0.05
-            if (observation.good & ~sources).sum() > 0.05 * observation.good.sum():
-                blank = observation.good & ~sources
+            before, blank = blank, observation.good & ~sources
+            if blank.sum() <= 0.05 * observation.good.sum() or np.array_equal(blank, before):
+                break
         return float(sky)
 
 

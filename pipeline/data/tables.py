@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError
-from ..schema.base import to_unit
+from ..schema.base import SPELLINGS, to_unit
 from .files import read_text, require_file
 from .fits import is_fits, open_fits, reading, split_extension
 
@@ -21,9 +21,10 @@ MAX_BYTES = 64 * 2**20
 TITLE_LINES = 500  # how far down the header may stand
 MISSING = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"}
 DECIMAL = re.compile(r"[-+]?[\d.,]*\d([.,])\d+([eE][-+]?\d+)?")
+DIGIT = re.compile(r"\d")
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*(?!\d)")
 NOT_DATA = re.compile(r"#(?!.*[!?]$|N/A)|(totals?|sum|mean|average):?$", re.IGNORECASE)
-UNIT_SUFFIXES = {"deg": "deg", "arcsec": "arcsec", "arcmin": "arcmin", "kpc": "kpc", "mpc": "Mpc"}
+UNIT = "|".join(forms for unit, forms in SPELLINGS.items() if unit != "s")
 Names = Mapping[str, Sequence[str]]
 
 
@@ -95,19 +96,19 @@ class Table:
         return {number[1] for number in numbers if number and not GROUPED.fullmatch(number[0])}
 
 
-def read_table(path: Path, columns: Names, required: Sequence[str] = ()) -> Table:
+def read_table(path: Path, columns: Names, required: Sequence[str], max_rows: int) -> Table:
     """`columns` maps each wanted name to its other spellings; case and punctuation are ignored.
 
     Titles, comments, empty rows and totals are skipped. A header such as 'v (km/s)' or 'x_arcmin'
-    gives its column a unit.
+    gives its column a unit, and so does a row of units below the header.
     """
     if is_fits(path):
-        return _from_astropy(path, _read_fits(path), columns, required)
+        return _from_astropy(path, _read_fits(path), columns, required, max_rows)
     text = read_text(path, MAX_BYTES)
     if text.startswith("# %ECSV"):
-        return _from_astropy(path, _read_ecsv(path, text), columns, required)
+        return _from_astropy(path, _read_ecsv(path, text), columns, required, max_rows)
     try:
-        return _from_text(path, text.splitlines(keepends=True), columns, required)
+        return _from_text(path, text.splitlines(keepends=True), columns, required, max_rows)
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}") from None
 
@@ -135,7 +136,10 @@ def _read_ecsv(path: Path, text: str) -> Any:
         raise InputError(f"{path} is not valid ECSV: {str(error).splitlines()[0]}") from None
 
 
-def _from_astropy(path: Path, table: Any, columns: Names, required: Sequence[str]) -> Table:
+def _from_astropy(
+    path: Path, table: Any, columns: Names, required: Sequence[str], max_rows: int
+) -> Table:
+    _limit(path, len(table), max_rows)
     found = _find(table.colnames, columns)
     _require(path, table.colnames, found, required)
     chosen = {name: table.columns[indices[0]] for name, indices in found.items()}
@@ -147,15 +151,22 @@ def _from_astropy(path: Path, table: Any, columns: Names, required: Sequence[str
     )
 
 
-def _from_text(path: Path, lines: list[str], columns: Names, required: Sequence[str]) -> Table:
+def _from_text(
+    path: Path, lines: list[str], columns: Names, required: Sequence[str], max_rows: int
+) -> Table:
+    _limit(path, sum(map(bool, map(DIGIT.search, lines[TITLE_LINES:]))), max_rows)
     start, separator, header = _header(lines, columns, required)
     found = _find(header, columns)
     _require(path, header, found, required)
     cells: dict[str, list[str]] = {name: [] for name in found}
-    places = []
+    units = {name: _name_and_unit(header[index])[1] for name, (index,) in found.items()}
+    places: list[str] = []
     for number, row in _split(lines[start:], separator):
         is_rule = not any(cell.strip("-=:` ") for cell in row)
         if is_rule or NOT_DATA.match(row[0]) or row == header:
+            continue
+        if not places and (stated := _row_of_units(row, found)):
+            units |= stated
             continue
         places.append(f"line {start + number}")
         if any(row[len(header) :]) or (len(row) < len(header) and separator == " "):
@@ -167,8 +178,20 @@ def _from_text(path: Path, lines: list[str], columns: Names, required: Sequence[
             cells[name].append(_tidy(row[index]) if index < len(row) else "")
     if not places:
         raise InputError(f"{path} has no rows below its header")
-    units = {name: _name_and_unit(header[index])[1] for name, (index,) in found.items()}
+    _limit(path, len(places), max_rows)
     return Table(path, cells, units, places)
+
+
+def _limit(path: Path, rows: int, max_rows: int) -> None:
+    if rows > max_rows:
+        raise InputError(f"{path} has more rows than the limit of {max_rows:,}")
+
+
+def _row_of_units(row: list[str], found: Mapping[str, list[int]]) -> dict[str, str]:
+    """The units by column, if the row holds units and no number, as VizieR's second line does."""
+    cells = {name: row[i].strip("()[]") for name, (i,) in found.items() if i < len(row) and row[i]}
+    has_unit = any(re.fullmatch(UNIT, cell, re.IGNORECASE) for cell in cells.values())
+    return cells if has_unit and not any(re.match(r"[-+.]?\d", cell) for cell in row) else {}
 
 
 def _header(
@@ -203,9 +226,9 @@ def _name_and_unit(heading: str) -> tuple[str, str]:
     name, unit = heading.casefold(), ""
     if bracketed := re.fullmatch(r"(.+?)\s*[(\[](?!B-V)(.*)[)\]]", heading, re.IGNORECASE):
         name, unit = bracketed[1].casefold(), bracketed[2].strip()
-    elif suffixed := re.fullmatch(f"(.+?)[ _]?({'|'.join(UNIT_SUFFIXES)})", name):
-        name, unit = suffixed.groups()
-    return re.sub(r"[\W_]", "", name), UNIT_SUFFIXES.get(unit.casefold(), unit)
+    elif suffixed := re.fullmatch(f"(.+?)[ _]?({UNIT})", name):
+        name, unit = suffixed[1], suffixed[2]
+    return re.sub(r"[\W_]", "", name), unit
 
 
 def _find(header: Sequence[str], columns: Names) -> dict[str, list[int]]:

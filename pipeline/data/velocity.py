@@ -4,6 +4,8 @@ The arrays are `x` (east) and `y` (north) in arcsec, and `v` and `dv` in km/s; `
 file has no errors. `format` is table, map or manga; `centred` says that the origin is meant as the
 galaxy's centre; `dropped` counts velocities that lacked a position or an error. A map adds `owner`,
 each pixel's point or -1; `to_sky`, from (column, row, 1) to (x, y); and `wcs`, as header text.
+Velocities about their median are in the galaxy's rest frame: unless `convention` is rest, the
+file's were divided by `stretch`.
 """
 
 from pathlib import Path
@@ -22,8 +24,8 @@ from .tables import read_table
 Labels = NDArray[np.intp]
 
 COLUMNS = {
-    "x": ["east", "dx", "x_arcsec"],
-    "y": ["north", "dy", "y_arcsec"],
+    "x": ["east", "dx"],
+    "y": ["north", "dy"],
     "v": ["vel", "velocity", "v_los", "v_obs"],
     "dv": [
         "e_v",
@@ -35,28 +37,51 @@ COLUMNS = {
         "velocity_error",
         "err",
         "error",
+        "dvel",
+        "uncertainty",
     ],
 }
 UNITS = {"x": "arcsec", "y": "arcsec", "v": "km/s", "dv": "km/s"}
 FEWEST_POINTS, MOST_POINTS = 20, 200_000
 SENTINELS = (-999.0, -9999.0, -99999.0)
 FASTEST = 3e8  # the speed of light, should the file be in m/s without saying so
-WIDEST_SPREAD = 3000.0  # km/s: between the quartiles of any galaxy's velocities
+LIGHT_SPEED = 299_792.458  # km/s
+NEARBY = 1e-3  # below this redshift the velocities are used as they are
+# In km/s, between the quartiles of any galaxy's velocities:
+NARROWEST_SPREAD, WIDEST_SPREAD = 0.1, 3000.0
 
 
 def read_field(config: RotationConfig) -> Arrays:
     if config.data.map is not None:
         from .velocity_maps import read_velocity_map
 
-        return _clean(config.data.map, read_velocity_map(config))
-    assert config.data.table is not None
-    if config.target.x is not None:
+        field = _clean(config.data.map, read_velocity_map(config))
+    elif config.target.x is not None:
         raise InputError("target.x and y are a map's pixels; a table's origin is its centre")
-    return _clean(config.data.table, _read_table(config.data.table))
+    else:
+        assert config.data.table is not None
+        field = _clean(config.data.table, _read_table(config.data.table))
+    return _in_rest_frame(field, config.data.convention or str(field.get("convention", "optical")))
+
+
+def _in_rest_frame(field: Arrays, convention: str) -> Arrays:
+    """Redshift widens differences of cz by 1 + z, and narrows those of radio velocities."""
+    middle = np.median(field["v"])
+    beta = middle / LIGHT_SPEED
+    if convention == "rest" or abs(beta) < NEARBY:
+        return field | {"convention": np.array("rest")}
+    stretch = 1 + beta if convention == "optical" else 1 - beta
+    return field | {
+        "v": middle + (field["v"] - middle) / stretch,
+        "dv": field["dv"] / stretch,
+        "convention": np.array(convention),
+        "stretch": np.array(stretch),
+    }
 
 
 def _read_table(path: Path) -> Arrays:
-    table = read_table(path, COLUMNS, required=["x", "y", "v"])
+    table = read_table(path, COLUMNS, ["x", "y", "v"], MOST_POINTS)
+    table.units["dv"] = table.units.get("dv") or table.units["v"]
     columns = {name: table.numbers(name, unit) for name, unit in UNITS.items() if name in table}
     columns.setdefault("dv", np.zeros(len(table)))
     return {**columns, "format": np.array("table"), "centred": np.array(True)}
@@ -64,16 +89,14 @@ def _read_table(path: Path) -> Arrays:
 
 def _clean(source: Path, raw: Arrays) -> Arrays:
     """`raw` has a value for each row or pixel, and may say which `bin` each belongs to."""
-    points = np.column_stack([raw[name].ravel() for name in UNITS])
-    measured = _is_measured(raw["v"].ravel())
-    usable = measured & np.isfinite(points[:, :2]).all(axis=1)
-    has_error = np.isfinite(points[:, 3]) & (points[:, 3] > 0)
+    x, y, v, dv = (raw[name].ravel() for name in UNITS)
+    measured = _is_measured(v)
+    usable = measured & np.isfinite(x) & np.isfinite(y)
+    has_error = np.isfinite(dv) & (dv > 0)
     if has_error[usable].any():
         usable &= has_error
-    else:
-        points[:, 3] = 0.0
     _check_count(source, int(usable.sum()))
-    points = points[usable]
+    points = np.column_stack([column[usable] for column in (x, y, v, np.where(has_error, dv, 0))])
     bins = raw["bin"].ravel()[usable] if "bin" in raw else _find_bins(points)
     merged, owner = _merge(points, bins)
     _check_count(source, len(merged))
@@ -83,7 +106,7 @@ def _clean(source: Path, raw: Arrays) -> Arrays:
     field["dropped"] = np.array(np.sum(measured & ~usable))
     if raw["v"].ndim == 2:
         field["owner"] = np.full(raw["v"].shape, -1, np.int32)
-        field["owner"].flat[usable] = owner
+        field["owner"][usable.reshape(raw["v"].shape)] = owner
     return field
 
 
@@ -150,3 +173,8 @@ def _check_is_a_field(source: Path, points: Floats) -> None:
         )
     if spread == 0:
         raise InputError(f"{source}: most velocities are equal; mark blank ones as NaN")
+    if spread < NARROWEST_SPREAD:
+        raise InputError(
+            f"{source}: the values spread over only {spread:.2g} km/s, so they are not a galaxy's "
+            "velocities; if they are redshifts, multiply them by c"
+        )

@@ -45,6 +45,7 @@ def read_maps_file(config: RotationConfig, hdus: Any) -> Arrays:
         "dv": np.where(good, inverse_variance, np.nan) ** -0.5,
         "to_sky": np.linalg.lstsq(pixels, spaxels[:, good].T)[0].T.round(6),
         "format": np.array("manga"),
+        "convention": np.array("rest"),
         "centred": np.array(True),
         "wcs": np.array("" if wcs is None else wcs.to_header_string()),
         **_photometry(hdus[0].header),

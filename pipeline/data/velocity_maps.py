@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..schema.base import to_unit
 from ..schema.rotation import RotationConfig
 from .fits import Plane, open_fits, open_plane, reading, split_extension
-from .geometry import Grid, local_matrix
+from .geometry import Grid, locate
 from .maps import read_map
 from .masks import read_mask
 from .velocity_manga import is_maps_file, read_maps_file
@@ -67,7 +67,8 @@ def _read_plane(config: RotationConfig, plane: Plane, errors: Path | None) -> Ar
             f"{plane.path} has {plane.shape[1]} x {plane.shape[0]} pixels, and the limit is "
             f"{MOST_PIXELS:,}; cut the galaxy out"
         )
-    grid, centred = _locate(config, plane)
+    target = config.target
+    grid = locate(target, plane.shape, plane.wcs, config.data.pixel_scale)
     to_km_s = _unit(config, plane)
     v = plane.read()
     v[_blank(v)] = np.nan
@@ -80,7 +81,8 @@ def _read_plane(config: RotationConfig, plane: Plane, errors: Path | None) -> Ar
     return {
         **{"x": x, "y": y, "v": v * to_km_s, "dv": dv, "to_sky": to_sky.round(9)},
         "format": np.array("map"),
-        "centred": np.array(centred),
+        "centred": np.array(target.x is not None or target.ra is not None),
+        "convention": np.array(_convention(plane)),
         "wcs": np.array("" if grid.wcs is None else grid.wcs.to_header_string()),
     }
 
@@ -98,36 +100,12 @@ def _shape_of_light(file: Path, field: Arrays) -> Arrays:
     return {"light_axis_ratio": np.array(np.sqrt(abs(minor) / major).round(2))}
 
 
-def _locate(config: RotationConfig, plane: Plane) -> tuple[Grid, bool]:
-    """The pixel grid, and whether its origin is a stated centre and not just the map's middle."""
-    target, scale, wcs = config.target, config.data.pixel_scale, plane.wcs
-    size = np.array(plane.shape[::-1])
-    centre: Any = (size - 1) / 2
-    if target.x is not None:
-        centre = np.array([target.x, target.y]) - 1
-    elif target.ra is not None:
-        if wcs is None:
-            raise InputError(f"{plane.path} has no usable WCS; give the centre as target.x and y")
-        from astropy.coordinates import SkyCoord
-
-        centre = np.array(wcs.world_to_pixel(SkyCoord(target.ra, target.dec, unit="deg")))
-    if not np.all((centre >= -0.5) & (centre <= size - 0.5)):
-        raise InputError(f"the target's centre lies outside {plane.path}; correct or remove it")
-    if wcs is not None:
-        grid = Grid(plane.shape, wcs, centre, local_matrix(wcs, centre))
-    elif scale is not None:
-        grid = Grid(plane.shape, None, centre, np.diag([-1.0, 1.0]) / scale)
-    else:
-        raise InputError(
-            f"{plane.path} has no usable WCS; give data.pixel_scale, such as '0.5 arcsec' "
-            "(north is then up and east left)"
-        )
-    if scale is not None and not np.isclose(scale, grid.pixel_scale, rtol=0.01):
-        raise InputError(
-            f"data.pixel_scale = {scale:g} arcsec: the map's WCS gives {grid.pixel_scale:.4g}; "
-            "remove the key, or correct the header"
-        )
-    return grid, target.x is not None or target.ra is not None
+def _convention(plane: Plane) -> str:
+    """A moment map keeps its cube's spectral keywords; in VELREF, 256 is added for radio."""
+    axes = [str(name) for name in plane.hdu.header["CTYPE*"].values()]
+    reference = plane.keyword("VELREF")
+    flagged = isinstance(reference, int) and reference > 256
+    return "radio" if flagged or any(name.startswith("VRAD") for name in axes) else "optical"
 
 
 def _unit(config: RotationConfig, plane: Plane) -> float:
@@ -144,7 +122,7 @@ def _unit(config: RotationConfig, plane: Plane) -> float:
 
 def _speed(unit: object) -> float | None:
     try:
-        return float(to_unit(f"1 {str(unit).lower().replace('sec', 's')}", "km/s"))
+        return float(to_unit(f"1 {unit}", "km/s"))
     except ValueError:
         return None
 

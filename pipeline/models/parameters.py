@@ -1,5 +1,6 @@
 """Sort a model's parameters into free, fixed and tied ones."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +9,6 @@ from ..errors import InputError
 from ..protocol import Parameter, Prior
 from ..schema.base import suggest, to_unit
 from ..schema.parameters import ParameterSpec, PriorSpec
-
-INFINITY = float("inf")
 
 
 @dataclass(frozen=True)
@@ -20,8 +19,8 @@ class Slot:
     default: Prior | float | str
     unit: str = ""
     label: str = ""
-    low: float = -INFINITY
-    high: float = INFINITY
+    low: float = -math.inf
+    high: float = math.inf
     period: float | None = None
     nuisance: bool = False
 
@@ -80,7 +79,8 @@ class ParameterSet:
     def _tie(self, slot: Slot, other: str) -> str:
         alike = [name for name, s in self.slots.items() if s.unit == slot.unit and s is not slot]
         if other not in alike:
-            raise ValueError(f"give a number, a prior or a name among: {', '.join(alike)}")
+            names = f", or a name among: {', '.join(alike)}" if alike else ""
+            raise ValueError(f"give a number or a prior{names}")
         return other
 
 
@@ -93,7 +93,7 @@ def in_order(names: Sequence[str], values: Mapping[str, float]) -> list[float]:
 
 
 def _within_limits(slot: Slot, value: float) -> float:
-    if not slot.low <= value <= slot.high or abs(value) == INFINITY:
+    if not slot.low <= value <= slot.high or math.isinf(value):
         raise ValueError(f"{value:g} is outside the range {slot.low:g} to {slot.high:g}")
     return value
 
@@ -106,6 +106,8 @@ def _prior(slot: Slot, spec: PriorSpec) -> Prior:
     if not set(needed) <= given.keys() or (not gaussian and len(given) > 2):
         raise ValueError(f"a {spec.prior} prior takes {' and '.join(needed)}")
     numbers = {key: to_unit(value, slot.unit) for key, value in given.items()}
+    if not all(map(math.isfinite, numbers.values())):
+        raise ValueError("a prior's numbers must be finite")
     low = _within_limits(slot, numbers["min"]) if "min" in numbers else slot.low
     high = _within_limits(slot, numbers["max"]) if "max" in numbers else slot.high
     if sine:

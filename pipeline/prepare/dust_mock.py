@@ -40,7 +40,7 @@ def simulate(
     data |= {"band": frame.band_name, "size": "whole", "neighbours": "keep"}
     if "response" not in data:
         data["unit"] = observation.rate_unit
-    if observation.sigma is None and rng is None:
+    if rng is None:
         data["noise_free"] = True
     if isinstance(config.data.psf, Path):
         file, extension = split_extension(config.data.psf)

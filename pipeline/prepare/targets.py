@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..schema.base import to_degrees
 
 COLUMNS = {
-    "name": ("target", "galaxy", "object", "objname", "id"),
+    "name": ("target", "galaxy", "object", "objname", "object name", "id"),
     "ra": ("raj2000", "raicrs", "right ascension"),
     "dec": ("dej2000", "decj2000", "deicrs", "de", "declination"),
     "distance": ("dist",),
@@ -39,9 +39,7 @@ def file_stem(name: str) -> str:
 
 def read_targets(path: Path) -> list[tuple[dict[str, Any], Path | None]]:
     """Each row's part of a config, and its image if the table names one."""
-    table = read_table(path, COLUMNS, required=["name", "ra", "dec"])
-    if len(table) > MAX_TARGETS:
-        raise InputError(f"{path} has {len(table)} targets; the limit is {MAX_TARGETS}")
+    table = read_table(path, COLUMNS, ["name", "ra", "dec"], MAX_TARGETS)
     columns = {
         key: table.numbers(key, unit, PARSERS.get(key))
         for key, unit in UNITS.items()

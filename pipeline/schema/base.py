@@ -17,6 +17,18 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+# Units as people write them, in any letter case. astropy takes 'mpc' for a milliparsec.
+SPELLINGS = {
+    "deg": r"deg(ree)?s?",
+    "arcmin": r"arcmin(ute)?s?|'",
+    "arcsec": r"arcsec(ond)?s?|\"|''",
+    "Mpc": r"mpc",
+    "kpc": r"kpc",
+    "km/s": r"km ?/?s(ec)?(\^?-1)?",
+    "m/s": r"m ?/s(ec)?|m s\^?-1",
+    "s": r"s|sec(ond)?s?",
+}
+
 
 class Section(BaseModel):
     """Keys and fixed choices are read in any letter case, and an empty section is no section."""
@@ -88,7 +100,8 @@ def to_unit(value: Any, unit: str) -> Any:
         try:
             # astropy would read '1 500 Mpc' as a product, and '1.2.3 Mpc' as 1.2 x 0.3
             number, rest = re.findall(r"^\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*([^\d\s].*)", value)[0]
-            return float((float(number) * u.Unit(rest)).to_value(unit))
+            meant = (n for n, forms in SPELLINGS.items() if re.fullmatch(forms, rest.strip(), re.I))
+            return float((float(number) * u.Unit(next(meant, rest))).to_value(unit))
         except (IndexError, TypeError, ValueError):
             quantity = f", or a quantity such as '2.5 {unit}'" if unit else " such as 2.5"
             raise ValueError(f"expected a number{quantity}") from None

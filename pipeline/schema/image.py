@@ -11,7 +11,7 @@ BandName = Literal["galex_fuv", "galex_nuv", "u", "g", "V", "r"]
 
 
 def _number_or_file(value: Any) -> str:
-    quantity = r"[-+]?[\d.,]+([eE][-+]?\d+)?\s*[a-zA-Z]*"
+    quantity = r"[-+]?[\d.,]+([eE][-+]?\d+)?\s*[a-zA-Z'\"]*"
     is_file = not re.fullmatch(quantity, str(value)) or re.search(r"\.[a-zA-Z]+$", str(value))
     return "file" if is_file else "number"
 
@@ -36,7 +36,7 @@ class ImageData(Section):
     sigma: MapOrNumber | None = None
     variance: MapOrNumber | None = None
     weight: MapOrNumber | None = None
-    noise_free: bool = False  # the image holds expected counts, which need not be whole
+    noise_free: bool = False  # the image holds a mock's expected values
     mask: Files = Field(default_factory=list)
     neighbours: Literal["mask", "keep"] = "mask"
     size: Annotated[Arcsec, Field(gt=0)] | Literal["whole"] | None = None
@@ -67,7 +67,7 @@ class ImageTarget(Section):
     dec: Declination | None = None
     x: float | None = None  # FITS pixels, counted from 1; they take precedence over ra and dec
     y: float | None = None
-    distance: Mpc = Field(gt=0, le=1e5)
+    distance: Mpc = Field(ge=0.01, le=1e5)
     d25: Arcsec | None = Field(None, gt=0)
     ebv: Annotated[float, in_unit("mag")] = Field(0.0, ge=0, le=10)
 

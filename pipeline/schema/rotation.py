@@ -16,6 +16,7 @@ class VelocityData(Section):
     error: InputPath | None = None
     mask: InputPath | None = None
     unit: Literal["km/s", "m/s"] | None = None  # in place of the header's
+    convention: Literal["optical", "radio", "rest"] | None = None  # None: the header's, or optical
     pixel_scale: Arcsec | None = Field(None, gt=0)
     tracer: str | None = None  # of a MAPS file: stars, gas or an emission line's name
 
