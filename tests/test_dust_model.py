@@ -82,6 +82,12 @@ def test_the_likelihood_is_smooth(problem, inclination):
     assert max(roughness(problem, MEDIAN | {"incl": inclination}).values()) < 0.01
 
 
+def test_a_long_scale_length_adds_no_rounding_noise_to_a_deep_image():
+    deep, lengths = dustlane.load(MOCK.with_name("fgc79_deep") / "config.yaml"), np.r_[139:140:21j]
+    values = [deep.log_likelihood(MEDIAN | {"h_s": length}) for length in lengths]
+    assert abs(np.polynomial.Polynomial.fit(lengths, values, 3)(lengths) - values).max() < 0.003
+
+
 @given(st.integers(0, 2**32))
 def test_the_shear_changes_coordinates_and_nothing_else(problem, seed):
     points = priors.draw(problem.model, 3, np.random.default_rng(seed))

@@ -59,9 +59,12 @@ cdef inline int vectors(int count) noexcept nogil:
     return (count + WIDTH - 1) // WIDTH
 
 
+cdef inline lanes where(int_lanes holds, lanes a, lanes otherwise) noexcept nogil:
+    return from_bits((bits_of(a) & holds) | (bits_of(otherwise) & ~holds))
+
+
 cdef inline lanes larger(lanes a, lanes b) noexcept nogil:
-    cdef int_lanes first = exceeds(a, b)
-    return from_bits((bits_of(a) & first) | (bits_of(b) & ~first))
+    return where(exceeds(a, b), a, b)
 
 
 cdef inline lanes clamp(lanes x, float low, float high) noexcept nogil:
@@ -99,6 +102,22 @@ cdef inline lanes vlog(lanes x) noexcept nogil:
     cdef lanes s = (mantissa - 1.0) / (mantissa + 1.0)
     cdef lanes series = (s * s * <float>0.2987 + <float>0.39977) * s * s + <float>0.666668
     return as_floats(exponent) * <float>0.6931471805599453 + s * (series * s * s + 2.0)
+
+
+cdef inline lanes vsinh(lanes x) noexcept nogil:
+    """sinh(x) for x >= 0. A series serves where the exponentials would cancel."""
+    cdef lanes grown = vexp(x), square = x * x
+    cdef lanes series = (square * <float>(1.0 / 5040) + <float>(1.0 / 120)) * square
+    series = (series + <float>(1.0 / 6)) * square * x + x
+    return where(exceeds(x, splat(0.5)), (grown - splat(1) / grown) * 0.5, series)
+
+
+cdef inline lanes vasinh(lanes x) noexcept nogil:
+    """asinh(x) for x >= 0. A series serves where adding 1 would lose digits."""
+    cdef lanes square = x * x
+    cdef lanes series = (square * <float>(35.0 / 1152) - <float>(5.0 / 112)) * square
+    series = ((series + <float>0.075) * square - <float>(1.0 / 6)) * square * x + x
+    return where(exceeds(x, splat(0.25)), vlog(x + vsqrt(square + 1.0)), series)
 
 
 cdef inline float total(const float* values, int count) noexcept nogil:

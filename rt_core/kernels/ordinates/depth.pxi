@@ -129,14 +129,12 @@ cdef void add_depth(
     cdef float* ahead = work
     cdef float* behind = work + vectors(columns) * WIDTH
     cdef lanes here, near, far, fall_below, fall_above, run
-    cdef int_lanes in_front
     cdef int column, k
     for column from 0 <= column < columns by WIDTH:
         here = at(y, column)[0]
         near = look_up(&chord, chord.near, here)
         far = look_up(&chord, chord.far, here)
-        in_front = exceeds(here, splat(0))
-        at(ahead, column)[0] = from_bits((bits_of(near) & in_front) | (bits_of(far) & ~in_front))
+        at(ahead, column)[0] = where(exceeds(here, splat(0)), near, far)
         at(behind, column)[0] = near + far - at(ahead, column)[0]
     for k from 0 <= k < layers by WIDTH:
         fall_below = vexp(at(z, k)[0] * <float>(1 / slab.scale_height))

@@ -37,19 +37,16 @@ cdef void place(
     cdef double outer = min(hypot(stretch.outer, length / 30), 100 * length)
     cdef float ratio = core / outer
     cdef float span = asinh(sinh(length / outer) / ratio)
-    cdef lanes u, grown, sine, root, x
+    cdef lanes u, sine, scaled, x, slope
     cdef int i
     for i from 0 <= i < rule.count by WIDTH:
         u = at(rule.nodes, i)[0] * span
-        grown = vexp(vabs(u))
-        sine = (grown - splat(1) / grown) * (<float>0.5 * ratio)
-        root = vsqrt(sine * sine + 1.0)
-        x = vlog(sine + root) * <float>outer
+        sine = vsinh(vabs(u))
+        scaled = sine * ratio
+        x = vasinh(scaled) * <float>outer
         at(nodes, i)[0] = from_bits(bits_of(x) | (bits_of(u) ^ bits_of(vabs(u))))
-        at(weights, i)[0] = (
-            at(rule.weights, i)[0] * (grown + splat(1) / grown) / root
-            * <float>(0.5 * core * span)
-        )
+        slope = vsqrt((sine * sine + 1.0) / (scaled * scaled + 1.0)) * <float>(core * span)
+        at(weights, i)[0] = at(rule.weights, i)[0] * slope
 
 
 cdef void place_between(
