@@ -226,11 +226,11 @@ def test_calibration(tmp_path, data, cards, ebv, flux):
     assert seen.unit_flux == pytest.approx(flux, rel=1e-3, abs=0)
 
 
-@pytest.mark.parametrize(("sigma", "fits_it"), [(0.003, False), (0.01, True), (1e4, False)])
-def test_a_stated_noise_must_be_near_the_images_own(tmp_path, sigma, fits_it):
+@pytest.mark.parametrize(("sigma", "fault"), [(0.003, "least 0.01"), (0.01, ""), (1e4, "most")])
+def test_a_stated_noise_must_be_near_the_images_own(tmp_path, sigma, fault):
     noisy = np.random.default_rng(0).normal(1000 * blob(UPRIGHT), 0.01)
     image = save(tmp_path / "a.fits", noisy, UPRIGHT)
-    with nullcontext() if fits_it else pytest.raises(InputError, match=r"scatters by 0\.01"):
+    with pytest.raises(InputError, match=f"scatters by at {fault}") if fault else nullcontext():
         observe(image, **OPTICAL | {"sigma": sigma, "zero_point": 0})
 
 

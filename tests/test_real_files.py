@@ -56,6 +56,13 @@ def test_dustpedia_is_in_jansky(shared):
     assert seen.pixel_scale == pytest.approx(3.2, rel=1e-4)
 
 
+def test_a_shallow_resampled_image_is_fitted_with_its_sigma(shared):
+    seen = read(
+        shared, "galex/UGC10679_FUV_hips2fits.fits", UGC_10679, sigma=1e-3, band="galex_fuv"
+    )
+    assert measure(seen).pa == pytest.approx(55, abs=6)
+
+
 def core(psf):
     return psf[tuple(slice(side // 2 - 5, side // 2 + 6) for side in psf.shape)]
 

@@ -17,17 +17,20 @@ def check_sigma(image: Floats, sigma: Floats, good: Bools) -> None:
     The difference between the diagonals of a 2 x 2 block cancels any smooth light, and resampling
     only lowers it, so it bounds the noise from below. The pixels' spread bounds it from above.
     """
-    if not (spread := mad_std(image[good])):  # mostly one value, as in a sky with few photons
-        return
     blocks = np.diff(np.diff(np.where(good, image, np.nan), axis=0), axis=1) / 2
     usable = np.isfinite(blocks)
     if usable.sum() < FEWEST_BLOCKS:
         return
     stated = np.median(sigma[good])
-    least = mad_std((blocks / sigma[1:, 1:])[usable]) * stated
-    if least > UNDERSTATED * stated or OVERSTATED * spread < stated:
-        raise InputError(
-            f"the stated noise is {stated:.2g} a pixel, but the image scatters by {least:.2g} to "
-            f"{spread:.2g}. Give data.sigma in the image's unit; a variance or a weight map goes "
-            "under data.variance or data.weight. For a mock with no noise set data.noise_free: true"
-        )
+    least, most = mad_std((blocks / sigma[1:, 1:])[usable]) * stated, image[good].std()
+    if least > UNDERSTATED * stated:
+        seen = f"at least {least:.2g}"
+    elif 0 < OVERSTATED * most < stated:
+        seen = f"at most {most:.2g}"
+    else:
+        return
+    raise InputError(
+        f"the stated noise is {stated:.2g} a pixel, but the image scatters by {seen}. Give "
+        "data.sigma in the image's unit; a variance or a weight map goes under data.variance or "
+        "data.weight. For a mock with no noise set data.noise_free: true"
+    )
