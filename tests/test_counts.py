@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from astropy.io import fits
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -78,3 +79,18 @@ def test_what_is_not_poisson_is_refused_with_the_way_forward(tmp_path, image, re
 def test_poisson_counts_pass_at_any_depth(log_exposure, sky, seed):
     true = photons(sky + blob(UPRIGHT), 10**log_exposure, seed).astype(float)
     assert np.array_equal(to_counts(true, 10**log_exposure * FLAT, ALL, "image")[0], true)
+
+
+@pytest.mark.parametrize("unit", [1, EXPOSURE], ids=["counts", "rate"])
+def test_photons_survive_lossy_fpack_unless_its_steps_hide_them(tmp_path, unit):
+    def packed(levels):
+        pixels, header = (COUNTS / unit).astype("f4"), UPRIGHT.to_header()
+        hdu = fits.CompImageHDU(pixels, header, quantize_level=levels, quantize_method=1)
+        hdu.writeto(tmp_path / "a.fits.fz", overwrite=True)
+        return tmp_path / "a.fits.fz"
+
+    assert np.array_equal(observe(packed(4)).data, COUNTS)
+    with pytest.raises(InputError, match=r"lossy compression.*data\.response"):
+        observe(packed(4), response=None)
+    with pytest.raises(InputError, match="lossy compression"):
+        observe(packed(-1.5 / unit))

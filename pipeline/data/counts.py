@@ -69,8 +69,23 @@ def to_counts(
     return counts, response
 
 
+def unquantised(
+    image: Floats, quantum: float, response: Floats | None, good: Bools, name: str
+) -> Floats:
+    """The counts or rates before lossy compression, if its steps were finer than a photon."""
+    for per_unit in () if response is None else (np.ones(image.shape), response):
+        photons = image * per_unit
+        step, moved = (quantum * per_unit)[good], abs(photons - np.rint(photons))[good]
+        if np.all((step < 1) & (moved <= 0.51 * step)):
+            return np.asarray(np.rint(photons) / np.where(per_unit > 0, per_unit, 1))
+    raise InputError(
+        f"{name} {NOT_POISSON}: lossy compression has rounded it in steps of {quantum:.2g}. "
+        f"Use a lossless copy{', or give data.response' if response is None else ''}, {GAUSSIAN}"
+    )
+
+
 def _whole(values: Floats) -> bool:
-    """Whole numbers, to the precision of lossy compression; a tiny rate is not a zero."""
+    """Whole numbers, to within a file's rounding; a tiny rate is not a zero."""
     nearest = np.rint(values)
     close = np.all(abs(values - nearest) < 0.05 + 1e-6 * nearest)
     return bool(close and (nearest.any() or not values.any()))

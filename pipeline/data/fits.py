@@ -106,6 +106,15 @@ class Plane:
         return pixels
 
     @cached_property
+    def quantum(self) -> float:
+        """The largest step to which fpack has rounded the pixels; 0 if it lost nothing."""
+        with reading(self.path):
+            tiles = getattr(self.hdu, "compressed_data", None)
+            if tiles is None or "ZSCALE" not in tiles.names:
+                return 0.0
+            return float(tiles["ZSCALE"].max())
+
+    @cached_property
     def wcs(self) -> Any:
         """The celestial WCS of the two image axes, or None if there is no usable one."""
         from astropy.wcs import WCS

@@ -12,7 +12,14 @@ from ..arrays import Bools, Floats
 from ..errors import InputError
 from ..schema.dust import DustConfig
 from .bands import BANDS, Band, band_name, calibrate, flux_density, needed, stated_unit
-from .counts import GAUSSIAN, NOT_POISSON, matching_response, recover_response, to_counts
+from .counts import (
+    GAUSSIAN,
+    NOT_POISSON,
+    matching_response,
+    recover_response,
+    to_counts,
+    unquantised,
+)
 from .fits import Plane, Window, open_plane
 from .geometry import Grid, bounding_window, locate, tangent_plane, window_shape
 from .maps import MAX_PIXELS, read_map
@@ -199,6 +206,8 @@ class Frame:
             raise InputError(
                 f"{name} {NOT_POISSON}: it is in {unit}. Use the original counts, {GAUSSIAN}"
             )
+        if self.image.quantum:
+            data = unquantised(data, self.image.quantum, response, good, name)
         return to_counts(data, response, good, name)
 
     def _require_data(self, good: Bools, window: Window) -> None:
