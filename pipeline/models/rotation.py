@@ -24,11 +24,14 @@ TAME_PER_WILD = 99  # the prior on their share is Beta(1, this)
 
 
 def read_data(config: RotationConfig) -> Arrays:
+    from threadpoolctl import threadpool_limits
+
     from ..data.velocity import read_field
     from .rotation_survey import survey
 
     field = read_field(config)
-    return field | survey(field, config.rotation.bar)
+    with threadpool_limits(1):  # on a busy machine, BLAS threads wait seconds for each other
+        return field | survey(field, config.rotation.bar)
 
 
 def build(config: RotationConfig, data: Arrays) -> "RotationModel":
