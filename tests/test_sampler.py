@@ -134,6 +134,20 @@ def test_the_optimiser_needs_no_guess_however_wide_the_priors(seed):
     assert len(np.unique(start.walkers.position[:, 0])) == 32
 
 
+class Rounded(DeepAndNarrow):
+    """With errors in ln L that are the same at each call, like those of single precision."""
+
+    def log_likelihood(self, x):
+        return super().log_likelihood(x) + 0.03 * np.sin(1e13 * x.sum(axis=1))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_optimiser_is_not_stopped_by_rounding_errors(seed):
+    chain = MemoryChain()
+    Optimiser(NormalTarget(Rounded(8), DirectPool()), chain, seed, lambda _: None).start(32, False)
+    assert chain.recall("optimum")["log_likelihood"] > -2
+
+
 def test_repeated_evolutions_scatter_far_less_than_the_posterior():
     model = Gaussian(4)
     repeats = fit(model, converges=False, max_steps=1, optimiser_repeats=3).recall("repeats")

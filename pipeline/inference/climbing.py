@@ -14,7 +14,9 @@ import numpy as np
 from ..arrays import Bools, Floats
 from .target import Random, Target
 
-DIFFERENCE_STEP = 0.1  # in local widths
+DIFFERENCE_STEP = 0.1  # in local widths, at the least
+CURVATURE_TO_NOISE = 100.0
+NOISE_PROBES = np.array([0.007, 0.01, 0.013])  # in difference steps
 CURVATURE_EVERY = 3
 STEP_TRIALS = np.array([1, 0.3, 2, 0.07])
 LONGEST_STEP = 1.0  # in prior widths
@@ -55,6 +57,7 @@ class Ascent(NamedTuple):
     climbers: Sites  # those still on their way
     gradient: Floats  # before their last step
     step: Floats
+    reach: Floats  # of the finite differences, in local widths
     idle: Floats  # iterations in a row without a gain
     label: Floats
     trail: Sites  # the high points that any climber has passed
@@ -66,7 +69,8 @@ class Ascent(NamedTuple):
     def begin(starts: Sites) -> "Ascent":
         count, still = len(starts.position), np.zeros_like(starts.position)
         labels, none = np.arange(count, dtype=float), starts.take(slice(0))
-        return Ascent(starts, still, still, np.zeros(count), labels, none, labels[:0], none)
+        reach, idle = np.full(count, DIFFERENCE_STEP), np.zeros(count)
+        return Ascent(starts, still, still, reach, idle, labels, none, labels[:0], none)
 
     @property
     def finished(self) -> bool:
@@ -80,13 +84,27 @@ def _rises(target: Target, sites: Sites, offsets: Floats, random: Random) -> Flo
     return density - sites.log_density[:, None]
 
 
+def _clear_of_noise(target: Target, sites: Sites, reach: Floats, random: Random) -> Floats:
+    """The reach at which the curvature stands well above the ln density's rounding errors.
+
+    Those grow with the depth of the data and with the misfit. Were they taken for curvature, the
+    widths would shrink without end.
+    """
+    offsets = (reach[:, None] * sites.root.mean(axis=2))[:, None] * NOISE_PROBES[:, None]
+    rises = _rises(target, sites, np.concatenate([offsets, -offsets], axis=1), random)
+    bends = np.nan_to_num(rises.reshape(len(rises), 2, -1).sum(axis=1), neginf=0)
+    noise = np.sqrt((bends**2).mean(axis=1) / 6)
+    return np.clip(np.sqrt(CURVATURE_TO_NOISE * noise), DIFFERENCE_STEP, 10 * reach)
+
+
 def _probe(
-    target: Target, sites: Sites, step: float, central: bool, random: Random
+    target: Target, sites: Sites, reach: Floats, central: bool, random: Random
 ) -> tuple[Floats, Floats]:
     """The gradient, and the roots with columns rescaled to the curvature if that is measured."""
-    columns = sites.root.transpose(0, 2, 1)
-    ahead = _rises(target, sites, step * columns, random)
-    behind = _rises(target, sites, -step * columns, random) if central else -ahead - step**2
+    columns, step = sites.root.transpose(0, 2, 1), reach[:, None]
+    offsets = step[:, None] * columns
+    ahead = _rises(target, sites, offsets, random)
+    behind = _rises(target, sites, -offsets, random) if central else -ahead - step**2
     # At a wall of the prior one side is missing, and the only way is away from it.
     open_ahead, open_behind = np.isfinite(ahead), np.isfinite(behind)
     ahead, behind = np.where(open_ahead, ahead, 0), np.where(open_behind, behind, 0)
@@ -112,7 +130,10 @@ def climb(old: Ascent, target: Target, random: Random) -> Ascent:
     """One iteration. A climber stops at a peak, or where it meets a higher one's trail."""
     here = old.climbers
     central = old.iteration % CURVATURE_EVERY == 0
-    gradient, roots = _probe(target, here, DIFFERENCE_STEP, central, random)
+    reach = old.reach
+    if central and old.iteration:  # the first roots are mere guesses
+        reach = _clear_of_noise(target, here, reach, random)
+    gradient, roots = _probe(target, here, reach, central, random)
     roots = np.array(list(map(_bfgs, roots, old.step, old.gradient - gradient)))
     newton = np.einsum("nij,nkj,nk->ni", roots, roots, gradient)
     newton /= np.maximum(np.linalg.norm(newton, axis=1, keepdims=True) / LONGEST_STEP, 1)
@@ -140,6 +161,7 @@ def climb(old: Ascent, target: Target, random: Random) -> Ascent:
         climbers=there.take(going),
         gradient=gradient[going],
         step=step[going],
+        reach=reach[going],
         idle=idle[going],
         label=old.label[going],
         trail=trail,
@@ -154,7 +176,7 @@ def measure_widths(target: Target, sites: Sites, random: Random) -> Sites:
     for _ in range(8):
         turn = np.linalg.qr(random.standard_normal(sites.root.shape))[0]
         turned = sites._replace(root=sites.root @ turn)
-        sites = sites._replace(root=_probe(target, turned, 1.0, True, random)[1])
+        sites = sites._replace(root=_probe(target, turned, np.ones(len(turn)), True, random)[1])
     return sites
 
 
