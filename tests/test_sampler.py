@@ -135,10 +135,11 @@ def test_the_optimiser_needs_no_guess_however_wide_the_priors(seed):
 
 
 class Rounded(DeepAndNarrow):
-    """With errors in ln L that are the same at each call, like those of single precision."""
+    """With errors in ln L that grow with the misfit, like those of single precision."""
 
     def log_likelihood(self, x):
-        return super().log_likelihood(x) + 0.03 * np.sin(1e13 * x.sum(axis=1))
+        exact = super().log_likelihood(x)
+        return exact + 3e-4 * np.sqrt(-exact) * np.sin(1e13 * x.sum(axis=1))
 
 
 @pytest.mark.parametrize("seed", range(3))

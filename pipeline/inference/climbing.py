@@ -15,7 +15,7 @@ from ..arrays import Bools, Floats
 from .target import Random, Target
 
 DIFFERENCE_STEP = 0.1  # in local widths, at the least
-CURVATURE_TO_NOISE = 100.0
+CURVATURE_TO_NOISE = 20.0
 NOISE_PROBES = np.array([0.007, 0.01, 0.013])  # in difference steps
 CURVATURE_EVERY = 3
 STEP_TRIALS = np.array([1, 0.3, 2, 0.07])
@@ -94,7 +94,7 @@ def _clear_of_noise(target: Target, sites: Sites, reach: Floats, random: Random)
     rises = _rises(target, sites, np.concatenate([offsets, -offsets], axis=1), random)
     bends = np.nan_to_num(rises.reshape(len(rises), 2, -1).sum(axis=1), neginf=0)
     noise = np.sqrt((bends**2).mean(axis=1) / 6)
-    return np.clip(np.sqrt(CURVATURE_TO_NOISE * noise), DIFFERENCE_STEP, 10 * reach)
+    return np.asarray(np.clip(np.sqrt(CURVATURE_TO_NOISE * noise), DIFFERENCE_STEP, 10 * reach))
 
 
 def _probe(
