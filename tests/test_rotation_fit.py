@@ -34,7 +34,6 @@ def test_a_default_fit_of_a_map_with_wild_values_finds_a_disc_that_recedes_north
     galaxy, rng = mocks.Galaxy(pa=359.9, v_sys=7000.0), np.random.default_rng(2)
     north, west = 2.0 * (np.indices((13, 13)).reshape(2, -1) - 6)
     v = galaxy.velocities(-west, north) + mocks.arms(-west, north, 4.0, rng)
-    v = galaxy.v_sys + (v - galaxy.v_sys) * (1 + galaxy.v_sys / 299_792.458)  # cz
     v[[20, 71, 140]] += [900, -400, 600]
     fits.writeto(tmp_path / "v.fits", v.reshape(13, 13))
     config, run = str(tmp_path / "v.yaml"), tmp_path / "run"
@@ -53,6 +52,8 @@ def test_a_default_fit_of_a_map_with_wild_values_finds_a_disc_that_recedes_north
     assert summary["points"] == {"used": 166, "wild": 3}
     curves = Table.read(run / "curves.ecsv")[5:]
     assert np.all(abs(curves["v_rot"] - galaxy.v_rot(curves["radius"])) < 3.5 * curves["v_rot_sd"])
+    one_plus_z = 1 + galaxy.v_sys / 299_792.458
+    np.testing.assert_allclose(curves["v_rot"] / curves["v_rot_rest"], one_plus_z, rtol=1e-4)
     assert fits.getdata(run / "model.fits", "RESIDUAL").flat[20] == pytest.approx(900, abs=40)
     assert {"curves", "maps", "residuals"} <= {file.stem for file in (run / "figures").iterdir()}
 

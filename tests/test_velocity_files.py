@@ -18,7 +18,6 @@ NORTH_UP = np.diag([-1.0, 1.0])
 
 
 def read(folder, target=None, **data):
-    data = {"convention": "rest", **data}
     config = parse_config({"model": "rotation", "data": data, "target": target or {}}, folder)
     return config, rotation.read_data(config)
 
@@ -80,15 +79,15 @@ def test_a_turned_or_mirrored_map_gives_the_same_sky(tmp_path, matrix):
 
 
 @pytest.mark.parametrize("cards", [{}, {"VELREF": 258}, {"CTYPE3": "VRAD"}])
-def test_a_distant_galaxys_speeds_are_those_of_its_rest_frame(tmp_path, cards):
+def test_the_stretch_leads_to_a_distant_galaxys_rest_frame(tmp_path, cards):
     image, header = sky_map()
     header.update(cards)
     light = 299_792.458
     stretch = 1.05 * (1 + (image - GALAXY.v_sys) / light)  # of wavelengths
     seen = light * (1 - 1 / stretch if cards else stretch - 1)
     fits.writeto(tmp_path / "v.fits", seen, header)
-    _, field = read(tmp_path, {"ra": RA, "dec": DEC}, map="v.fits", convention=None)
-    offsets = field["v"] - GALAXY.velocities(field["x"], field["y"])
+    _, field = read(tmp_path, {"ra": RA, "dec": DEC}, map="v.fits")
+    offsets = field["v"] / field["stretch"] - GALAXY.velocities(field["x"], field["y"])
     assert np.ptp(offsets) < 1e-3 * np.ptp(field["v"])
 
 

@@ -4,8 +4,7 @@ The arrays are `x` (east) and `y` (north) in arcsec, and `v` and `dv` in km/s; `
 file has no errors. `format` is table, map or manga; `centred` says that the origin is meant as the
 galaxy's centre; `dropped` counts velocities that lacked a position or an error. A map adds `owner`,
 each pixel's point or -1; `to_sky`, from (column, row, 1) to (x, y); and `wcs`, as header text.
-Velocities about their median are in the galaxy's rest frame: unless `convention` is rest, the
-file's were divided by `stretch`.
+Speeds in the file's `convention` are `stretch` times those in the galaxy's rest frame.
 """
 
 from pathlib import Path
@@ -46,7 +45,6 @@ FEWEST_POINTS, MOST_POINTS = 20, 200_000
 SENTINELS = (-999.0, -9999.0, -99999.0)
 FASTEST = 3e8  # the speed of light, should the file be in m/s without saying so
 LIGHT_SPEED = 299_792.458  # km/s
-NEARBY = 1e-3  # below this redshift the velocities are used as they are
 # In km/s, between the quartiles of any galaxy's velocities:
 NARROWEST_SPREAD, WIDEST_SPREAD = 0.1, 3000.0
 
@@ -61,22 +59,11 @@ def read_field(config: RotationConfig) -> Arrays:
     else:
         assert config.data.table is not None
         field = _clean(config.data.table, _read_table(config.data.table))
-    return _in_rest_frame(field, config.data.convention or str(field.get("convention", "optical")))
-
-
-def _in_rest_frame(field: Arrays, convention: str) -> Arrays:
-    """Redshift widens differences of cz by 1 + z, and narrows those of radio velocities."""
-    middle = np.median(field["v"])
-    beta = middle / LIGHT_SPEED
-    if convention == "rest" or abs(beta) < NEARBY:
-        return field | {"convention": np.array("rest")}
-    stretch = 1 + beta if convention == "optical" else 1 - beta
-    return field | {
-        "v": middle + (field["v"] - middle) / stretch,
-        "dv": field["dv"] / stretch,
-        "convention": np.array(convention),
-        "stretch": np.array(stretch),
-    }
+    convention = config.data.convention or str(field.get("convention", "optical"))
+    # Redshift widens differences of cz by 1 + z, and narrows those of radio velocities.
+    beta = np.median(field["v"]) / LIGHT_SPEED
+    stretch = {"optical": 1 + beta, "radio": 1 - beta, "rest": 1.0}[convention]
+    return field | {"convention": np.array(convention), "stretch": np.array(stretch)}
 
 
 def _read_table(path: Path) -> Arrays:

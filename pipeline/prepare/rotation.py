@@ -66,16 +66,9 @@ def _holds_an_image(source: Path) -> bool:
 def _describe(data: Arrays, model: RotationModel) -> str:
     guess = model.guess
     errors = f"a median error of {np.median(data['dv']):.3g} km/s"
-    frame = (
-        f"They are taken for {data['convention']} velocities (data.convention), and divided by "
-        f"{data['stretch']:.4f} about their median to give the galaxy's own.\n"
-        if "stretch" in data
-        else ""
-    )
     return (
         f"{len(data['v'])} velocities, {guess['spacing']:.2g} arcsec apart, with "
         f"{errors if data['dv'].any() else 'no errors'}; {np.sum(~model.used)} set aside as wild.\n"
-        f"{frame}"
         f"A first look: receding side at {guess['pa']:.0f} deg, inclination {guess['incl']:.0f} "
         f"deg, v_sys {guess['v_sys']:.0f} km/s, centre {guess['x_c']:.2f} arcsec east and "
         f"{guess['y_c']:.2f} north of the origin."

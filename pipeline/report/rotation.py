@@ -20,6 +20,7 @@ from .rotation_fit import FEWEST_IN_RING, Fit
 
 CORRELATED = 0.2  # between neighbours: beyond it, and beyond chance, intervals are too narrow
 MANY_WILD = 0.1
+NEARBY = 1e-3  # a smaller redshift is not worth a remark
 
 
 def examine(posterior: Posterior) -> Findings:
@@ -44,7 +45,11 @@ def _curve_table(fit: Fit) -> Any:
     table = astropy_table.Table({"radius": fit.radii[covered], "points": fit.ring_counts[covered]})
     table["radius"].unit, table.meta["converged"] = "arcsec", fit.posterior.converged
     sines = np.sin(np.radians([[values["incl"]] for values in fit.draws]))
-    for name, draws in (fit.curves | {"v_rot_sin_i": fit.curves["v_rot"] * sines}).items():
+    derived = {
+        "v_rot_sin_i": fit.curves["v_rot"] * sines,
+        "v_rot_rest": fit.curves["v_rot"] / fit.data["stretch"],
+    }
+    for name, draws in (fit.curves | derived).items():
         rows = [percentiles(at) | {"mean": at.mean(), "sd": at.std()} for at in draws.T[covered]]
         for key in rows[0]:
             heading = name if key == "median" else f"{name}_{key}"
@@ -87,12 +92,18 @@ def _bar_is_negative(fit: Fit) -> bool:
 def _judge_rotation(fit: Fit, curves: Any) -> Verdict:
     # The outermost rings are thinly sampled, so the radius is one that encloses most points.
     row = curves[np.abs(curves["radius"] - np.percentile(fit.disc_radii, 75)).argmin()]
+    at_rest = ""
+    if abs(fit.data["stretch"] - 1) > NEARBY:
+        at_rest = (
+            f" In the galaxy's rest frame that is {row['v_rot_rest']:.0f} km/s, taking the file's "
+            f"velocities for {fit.data['convention']} ones."
+        )
     return Verdict(
         "How fast does it turn?",
         f"{row['v_rot']:.0f} km/s",
         f"{row['v_rot_p16']:.0f} to {row['v_rot_p84']:.0f} km/s (68%) at {row['radius']:.3g} "
         f"arcsec, with an inclination of {fit.median['incl']:.0f}\N{DEGREE SIGN} and the receding "
-        f"side at {fit.median['pa'] % 360:.0f}\N{DEGREE SIGN}.",
+        f"side at {fit.median['pa'] % 360:.0f}\N{DEGREE SIGN}.{at_rest}",
         measures={"v_rot": round(row["v_rot"], 1), "v_rot_radius": round(row["radius"], 3)},
     )
 
