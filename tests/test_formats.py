@@ -1,0 +1,54 @@
+"""Run folders that a release wrote open whole: to read, to report on and to resume."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from emcee.backends import HDFBackend
+
+import dustlane
+from dustlane.cli import main
+
+STORED = sorted((Path(__file__).parent / "data").glob("format_*/*/chain.h5"))
+
+
+@pytest.fixture(params=STORED, ids=lambda file: "-".join(file.parts[-3:-1]))
+def folder(request, tmp_path):
+    return shutil.copytree(request.param.parent, tmp_path / "run")
+
+
+def test_both_models_are_kept():
+    assert {file.parent.name for file in STORED} == {"dust_disc", "rotation"}
+
+
+def test_a_stored_run_gives_its_own_summary_again(folder):
+    stored = json.loads((folder / "summary.json").read_text())
+    run = dustlane.open_run(folder)
+    assert (run.state, run.steps, len(run.cuts)) == ("converged", stored["steps"], 1)
+    assert run.first_damaged_step() is None
+    chain = HDFBackend(folder / "chain.h5", read_only=True).get_chain()
+    np.testing.assert_array_equal(chain, run.read("values"))
+
+    assert main(["report", str(folder)]) == 0
+    for key in ("converged", "burn_in", "likelihood_calls", "evidence", "cuts"):
+        assert run.summary[key] == stored[key]
+    for name, parameter in stored["parameters"].items():
+        for key in ("p16", "median", "p84", "ess"):
+            assert run.summary["parameters"][name][key] == pytest.approx(parameter[key], rel=1e-3)
+        assert np.median(run.samples()[name]) == pytest.approx(parameter["median"])
+
+
+@pytest.mark.parametrize("step", [0, 100])
+def test_a_stored_run_goes_on_to_the_same_posterior(folder, step):
+    """From the optimiser's end and from a later step, without the input files."""
+    before = dustlane.open_run(folder)
+    stored, kept = before.summary["parameters"], before.read("values", 0, step)
+    assert main(["truncate", str(folder), "--to", str(step)]) == 0
+    run = dustlane.fit(folder / "config.yaml", folder, workers=1)
+    assert run.state == "converged"
+    np.testing.assert_array_equal(run.read("values", 0, step), kept)
+    for name, known in stored.items():
+        width = (known["p84"] - known["p16"]) / 2
+        assert abs(run.summary["parameters"][name]["median"] - known["median"]) < 0.5 * width
