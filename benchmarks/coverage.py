@@ -27,7 +27,7 @@ OVERRIDES = [
     "parameters.bg_y={prior: uniform, min: -1e-6, max: 1e-6}",
     "sampler.walkers=32",
     "sampler.ess=1000",
-    "sampler.max_steps=3000",
+    "sampler.max_steps=20000",
 ]
 
 

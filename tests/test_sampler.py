@@ -9,6 +9,9 @@ from scipy import stats
 from targets import Banana, Gaussian, Gridded, Noisy, Toy, TwoModes, Unconstraining, unit_gaussian
 
 from dustlane import InputError
+from dustlane.inference import learning
+from dustlane.inference.burn_in import Plan
+from dustlane.inference.checkpoints import unpack
 from dustlane.inference.memory import DirectPool, MemoryChain
 from dustlane.inference.optimiser import Optimiser
 from dustlane.inference.resolution import at_resolution
@@ -263,6 +266,15 @@ def test_a_cut_chain_grows_back_the_same(case):
         chain = copy.deepcopy(whole)
         chain.truncate(step, reseed=False, reason="")
         assert_same(fit(model, chain, walkers=32, ess=500, **settings), whole)
+
+
+def test_rival_surrogates_are_stored_and_keep_the_posterior_exact(monkeypatch):
+    monkeypatch.setattr(learning, "HARD_ROUNDS", 1)
+    model = Banana(4)
+    chain = fit(model, ess=4000)
+    rivals = unpack(Plan, chain.recall("plan")).guide.lessons.rivals
+    assert len({rival.network.first.tobytes() for rival in rivals}) == learning.RIVALS
+    assert_is_solved(model, chain)
 
 
 def test_higher_limits_carry_on_the_same_chain_and_a_reseed_does_not():

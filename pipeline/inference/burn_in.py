@@ -11,7 +11,7 @@ from emcee.moves import StretchMove
 from ..arrays import Floats
 from .checkpoints import pack
 from .interfaces import Chain
-from .learning import FINAL, ROUGH, Guide, Seen, depth, learn, surprise
+from .learning import ROUGH, Guide, Seen, depth, final_effort, learn, surprise
 from .mixture import Mixture
 from .moves import MixtureMove
 from .resolution import resolve
@@ -182,7 +182,7 @@ class BurnIn:
             return plan
         starts = np.concatenate([plan.walkers.position[:STARTS], plan.outline.draw(STARTS, random)])
         exploring = plan.phase == Phase.EXPLORING
-        effort = FINAL if plan.phase == Phase.FROZEN else ROUGH
+        effort = final_effort(plan.round) if plan.phase == Phase.FROZEN else ROUGH
         seen = self._recall(plan.seen_from)
         return plan._replace(
             guide=learn(plan.guide, target, seen, starts, exploring, effort, random)

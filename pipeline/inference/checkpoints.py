@@ -1,6 +1,7 @@
-"""Nested named tuples of arrays and numbers, kept in a chain's records."""
+"""Nested named tuples of arrays and numbers, and runs of them, kept in a chain's records."""
 
 from collections.abc import Callable
+from itertools import count, takewhile
 from typing import Any, TypeVar, cast, get_args
 
 from ..arrays import Arrays
@@ -13,21 +14,27 @@ SAVE_EVERY = 5
 
 def pack(state: Any, prefix: str = "") -> Arrays:
     arrays: Arrays = {}
-    for name, value in state._asdict().items():
+    for name, value in zip(getattr(state, "_fields", count()), state, strict=False):
         if isinstance(value, tuple):
             arrays |= pack(value, f"{prefix}{name}.")
         elif value is not None:
-            arrays[prefix + name] = value
+            arrays[f"{prefix}{name}"] = value
     return arrays
 
 
 def unpack(kind: type[State], arrays: Arrays, prefix: str = "") -> State:
+    def holds(key: str) -> bool:
+        return any(other.startswith(key) for other in arrays)
+
     fields: list[Any] = []
     for name, hint in kind.__annotations__.items():
         key = prefix + name
         if key in arrays:
             fields.append(arrays[key].item() if hint in (bool, int, float) else arrays[key])
-        elif any(other.startswith(f"{key}.") for other in arrays):
+        elif ... in get_args(hint):  # tuple[State, ...]
+            places = takewhile(holds, map(f"{key}.{{}}.".format, count()))
+            fields.append(tuple(unpack(get_args(hint)[0], arrays, place) for place in places))
+        elif holds(f"{key}."):
             fields.append(unpack((*get_args(hint), hint)[0], arrays, f"{key}."))
         else:
             fields.append(None)

@@ -4,6 +4,9 @@ A surrogate is only good where the walkers have been, and they go only where it 
 break that circle, exploring walkers follow a biased density: pushed away from crowded places,
 out along the posterior's ridges and into its funnels, and drawn to where the surrogate last
 changed its mind.
+
+Once the moves are frozen, a walker lingers wherever the surrogate is too low. Networks trained
+apart seldom fall short in the same place, so a hard posterior gets several, and the highest counts.
 """
 
 import math
@@ -25,16 +28,24 @@ EXPLORERS = 256  # chains that sample the surrogate for the mixture
 CURVATURE_POINTS = 4000
 LEAPS_PER_WAIT = 24
 SHORT_WAIT = 1.5
+RIVALS = 3
+RIVAL_TRAINING_PER_ROUND = 30
+HARD_ROUNDS = 10  # a posterior that took fewer to learn needs no rivals
 
 
 class Effort(NamedTuple):
     training: int  # batches per dimension
     walks: int  # of each explorer
     most_leaps: int
+    rival_training: int = 0
 
 
 ROUGH = Effort(training=70, walks=16, most_leaps=24)
-FINAL = Effort(training=140, walks=60, most_leaps=60)
+
+
+def final_effort(rounds: int) -> Effort:
+    rival_training = RIVAL_TRAINING_PER_ROUND * rounds if rounds >= HARD_ROUNDS else 0
+    return Effort(training=140, walks=60, most_leaps=60, rival_training=rival_training)
 
 
 class Seen(NamedTuple):
@@ -50,6 +61,7 @@ class Lessons(NamedTuple):
     leaps: int
     crowding: Mixture | None = None  # these two only while exploring
     former: Surrogate | None = None
+    rivals: tuple[Surrogate, ...] = ()  # only once frozen
 
     def bias(self, x: Floats) -> Floats | float:
         """What the walkers add to the posterior's ln density."""
@@ -62,7 +74,8 @@ class Lessons(NamedTuple):
     def move(self, target: Target, density: Mixture) -> SurrogateMove:
         def log_surrogate(x: Floats) -> Floats:
             permitted = target.permits(target.points(x))
-            return np.where(permitted, self.surrogate.log_density(x) + self.bias(x), -np.inf)
+            highest = np.max([one.log_density(x) for one in (self.surrogate, *self.rivals)], axis=0)
+            return np.where(permitted, highest + self.bias(x), -np.inf)
 
         return SurrogateMove(density, log_surrogate, self.surrogate.slope, self.root, self.leaps)
 
@@ -122,9 +135,20 @@ def _study(old: Guide, seen: Seen, effort: Effort, random: Random) -> Lessons:
         surrogate, leaps = Surrogate.blank(old.density.enclosing(), top, random), ROUGH.most_leaps
     else:
         surrogate, leaps = old.lessons.surrogate, old.lessons.leaps
-    surrogate = surrogate.trained(*seen, depth(d), effort.training * max(d, 4), random)
+
+    def trained(start: Surrogate, training: int) -> Surrogate:
+        return start.trained(*seen, depth(d), training * max(d, 4), random)
+
+    def rival() -> Surrogate:  # the second lesson dwells on what the first got wrong
+        blank = Surrogate.blank(old.density.enclosing(), top, random)
+        return trained(trained(blank, effort.rival_training // 3), 2 * effort.rival_training // 3)
+
+    surrogate = trained(surrogate, effort.training)
+    rivals = tuple(rival() for _ in range(RIVALS if effort.rival_training else 0))
     high = seen.position[seen.log_density > top - 0.7 * depth(d)][-CURVATURE_POINTS:]
-    return Lessons(surrogate, surrogate.narrowest(high), min(leaps, ROUGH.most_leaps))
+    return Lessons(
+        surrogate, surrogate.narrowest(high), min(leaps, ROUGH.most_leaps), rivals=rivals
+    )
 
 
 def _explore(
