@@ -44,6 +44,11 @@ def test_a_jump_in_tau_is_dated_to_the_best_ess(tmp_path):
     assert "from 20 to 70" in stall.reason
 
 
+def test_a_brief_jump_in_tau_is_no_stall(tmp_path):
+    chain = plant(tmp_path / "chain.h5", 750, lambda step: 3 if step <= 500 else 9)
+    assert stalls.find(chain) is None
+
+
 def test_tau_that_rises_on_a_short_chain_is_no_stall(tmp_path):
     assert stalls.find(plant(tmp_path / "chain.h5", 1500, lambda step: step / 9)) is None
 

@@ -14,6 +14,7 @@ from .interfaces import Field
 
 SETTLED_TAUS = 15  # on a shorter chain the estimate of tau still rises with the length
 TAU_JUMP = 2.0
+BARREN_STEPS = 400  # where tau is a few steps, one walker's brief rest doubles it
 # A walker has stopped if it has stood still for 100 mean waits between moves, held to this range,
 STILL_WAITS = 100
 STILL_STEPS = (400, 1000)
@@ -78,7 +79,8 @@ def _tau_jump(checks: list[_Check]) -> Stall | None:
     if not checks:
         return None
     best, now = max(checks, key=lambda check: check.length_in_tau), checks[-1]
-    if best.length_in_tau < SETTLED_TAUS or now.tau < TAU_JUMP * best.tau:
+    jumped = now.tau >= TAU_JUMP * best.tau and now.step >= best.step + BARREN_STEPS
+    if best.length_in_tau < SETTLED_TAUS or not jumped:
         return None
     return Stall(
         best.step,
