@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dustlane.inference.memory import DirectPool, MemoryChain
+from dustlane.inference.pools import Pool
 from dustlane.inference.resolution import at_resolution
 from dustlane.inference.sampler import sample
+
+from .memory import MemoryChain
 
 
 class Fit(NamedTuple):
@@ -23,7 +25,7 @@ class Fit(NamedTuple):
 
 
 def fit(problem):
-    chain, pool = MemoryChain(), DirectPool()
+    chain, pool = MemoryChain(), Pool()
     with threadpool_limits(1):
         converged = sample(problem.model, problem.config.sampler, chain, pool, lambda _: None)
     check = chain.recall("check")

@@ -16,8 +16,8 @@ from emcee.moves import StretchMove
 import dustlane
 from dustlane.config import load_config
 from dustlane.inference.convergence import autocorrelation_times
-from dustlane.inference.memory import DirectPool
 from dustlane.inference.moves import advance
+from dustlane.inference.pools import Pool
 from dustlane.inference.target import Target, stream
 from dustlane.prepare.mock import write_mock
 from tests.targets import Noisy
@@ -80,7 +80,7 @@ def likelihood_noise(photons):
 def stretch_under_noise(scatter):
     """Acceptance, the longest wait of a walker, and tau, on a 15-D Gaussian with this noise."""
     model = Noisy(15, scatter)
-    target, random = Target(model, DirectPool()), stream(0)
+    target, random = Target(model, Pool()), stream(0)
     walkers = target.evaluate(model.draw(WALKERS, np.random.default_rng(0)), random)
     chain, moved = np.empty((STEPS, WALKERS, 15)), np.empty((STEPS, WALKERS), bool)
     for step in range(STEPS):

@@ -17,8 +17,8 @@ from emcee.moves import StretchMove
 
 import dustlane
 from dustlane.inference.convergence import autocorrelation_times
-from dustlane.inference.memory import DirectPool
 from dustlane.inference.moves import advance
+from dustlane.inference.pools import Pool
 from dustlane.inference.target import Target, stream
 
 from . import skirt
@@ -74,7 +74,7 @@ def stretch_efficiency(result, steps):
     Both flatter it. It starts from the finished posterior, so pays for no burn-in, and a chain
     this short underestimates tau.
     """
-    pool, random = DirectPool(), stream(0)
+    pool, random = Pool(), stream(0)
     target = Target(result.model, pool)
     start = random.choice(len(result.samples), 2 * target.dimension + 2, replace=False)
     walkers = target.evaluate(result.samples[start, : target.dimension], random)

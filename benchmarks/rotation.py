@@ -21,11 +21,12 @@ from threadpoolctl import threadpool_limits
 from dustlane.config import load_config, parse_config
 from dustlane.inference import priors
 from dustlane.inference.convergence import diagnose
-from dustlane.inference.memory import DirectPool, MemoryChain
+from dustlane.inference.pools import Pool
 from dustlane.inference.sampler import sample
 from dustlane.models import rotation
 
 from . import rotation_mocks as mocks
+from .memory import MemoryChain
 
 RADII = np.array([2.0, 4.0, 7.0, 10.0])
 
@@ -59,7 +60,7 @@ class Result:
 def fit(config):
     start = time.process_time()
     model = rotation.build(config, rotation.read_data(config))
-    chain, pool = MemoryChain(), DirectPool()
+    chain, pool = MemoryChain(), Pool()
     converged = sample(model, config.sampler, chain, pool, lambda progress: None)
     seconds = time.process_time() - start
     kept = chain.read("values", int(chain.recall("burn_in")["steps"]))

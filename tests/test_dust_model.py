@@ -67,7 +67,9 @@ def test_the_likelihood_is_gaussian_given_a_sigma(truth):
     assert problem.log_likelihood(values) == pytest.approx(terms[seen.good].sum(), abs=0.01)
 
 
-@pytest.mark.parametrize("changes", [{"bg": -1e-3}, {"bg": 0, "bg_x": 1e-5}, {"log_L": 200}])
+@pytest.mark.parametrize(
+    "changes", [{"bg": -1e-3}, {"bg": 0, "bg_x": 1e-5}, {"log_L": 200}, {"log_L": 400}]
+)
 def test_impossible_counts_give_minus_infinity(problem, truth, changes):
     assert problem.log_likelihood(truth | changes) == -np.inf
 

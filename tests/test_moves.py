@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 from targets import Banana, Gaussian, TwoModes
 
-from dustlane.inference.memory import DirectPool
 from dustlane.inference.mixture import NU, Mixture, refit
 from dustlane.inference.moves import MixtureMove, SurrogateMove, advance
+from dustlane.inference.pools import Pool
 from dustlane.inference.surrogate import Surrogate
 from dustlane.inference.target import Target, stream
 
@@ -68,7 +68,7 @@ def test_a_move_leaves_the_target_as_it_is(model, move):
 
 @pytest.mark.parametrize("model", TARGETS, ids=lambda model: type(model).__name__)
 def test_the_stretch_move_leaves_the_target_as_it_is(model):
-    target, random = Target(model, DirectPool()), stream(0)
+    target, random = Target(model, Pool()), stream(0)
     walkers = target.evaluate(model.draw(1000, np.random.default_rng(0)), random)
     for _ in range(200):
         walkers = advance(target, walkers, emcee.moves.StretchMove(), random).walkers

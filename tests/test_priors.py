@@ -9,7 +9,7 @@ from targets import Unconstraining
 
 from dustlane import InputError
 from dustlane.inference import priors, reweighting
-from dustlane.inference.memory import DirectPool
+from dustlane.inference.pools import Pool
 from dustlane.inference.target import NormalTarget, stream
 from dustlane.protocol import Parameter, Prior
 
@@ -65,7 +65,7 @@ def test_the_density_vanishes_outside_the_range():
 @given(st.integers(0, 1000))
 def test_gaussian_coordinates_keep_the_order_and_can_be_undone(seed):
     model = Unconstraining()
-    target = NormalTarget(model, DirectPool())
+    target = NormalTarget(model, Pool())
     position = stream(seed).standard_normal((20, target.dimension))
     points = target.points(position)
     assert model.allowed(points).all()

@@ -8,12 +8,13 @@ import pytest
 from scipy import stats
 from targets import Banana, Gaussian, Gridded, Noisy, Toy, TwoModes, Unconstraining, unit_gaussian
 
+from benchmarks.memory import MemoryChain
 from dustlane import InputError
 from dustlane.inference import learning
 from dustlane.inference.burn_in import Plan
 from dustlane.inference.checkpoints import unpack
-from dustlane.inference.memory import DirectPool, MemoryChain
 from dustlane.inference.optimiser import Optimiser
+from dustlane.inference.pools import Pool
 from dustlane.inference.resolution import at_resolution
 from dustlane.inference.sampler import sample
 from dustlane.inference.target import NormalTarget
@@ -23,7 +24,7 @@ from dustlane.schema.sampler import SamplerConfig
 def fit(model, chain=None, converges=True, progress=lambda _: None, **settings):
     chain = chain or MemoryChain()
     settings = SamplerConfig(**{"max_steps": 20_000, **settings})
-    assert sample(model, settings, chain, DirectPool(), progress) == converges
+    assert sample(model, settings, chain, Pool(), progress) == converges
     return chain
 
 
@@ -56,6 +57,16 @@ def test_the_posterior_and_the_evidence_match_closed_forms(model):
     assert check["ess"].min() >= 4000
     assert chain.steps - check["burn_in"] > 50 * check["tau"].max()
     assert not chain.recall("modes")["found"]
+
+
+def test_noise_is_not_taken_for_the_surrogates_error():
+    chain = fit(Noisy(3, scatter=1.0), converges=False, max_steps=250)
+    assert 0 < chain.history("check")[0][1]["start"] < 150
+
+
+def test_a_lucky_walker_does_not_collapse_a_stretch_ensemble():
+    chain = fit(Noisy(3, scatter=60), converges=False, moves="stretch", walkers=16, max_steps=70)
+    assert len(np.unique(chain.read("values")[-1], axis=0)) == 16
 
 
 def test_two_unequal_modes_get_their_shares():
@@ -129,9 +140,7 @@ class DeepAndNarrow(Toy):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_optimiser_needs_no_guess_however_wide_the_priors(seed):
     model, chain = DeepAndNarrow(8), MemoryChain()
-    start = Optimiser(NormalTarget(model, DirectPool()), chain, seed, lambda _: None).start(
-        32, False
-    )
+    start = Optimiser(NormalTarget(model, Pool()), chain, seed, lambda _: None).start(32, False)
     assert chain.recall("optimum")["log_likelihood"] > -0.5
     assert start.walkers.log_likelihood.min() > -30
     assert len(np.unique(start.walkers.position[:, 0])) == 32
@@ -148,7 +157,7 @@ class Rounded(DeepAndNarrow):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_optimiser_is_not_stopped_by_rounding_errors(seed):
     chain = MemoryChain()
-    Optimiser(NormalTarget(Rounded(8), DirectPool()), chain, seed, lambda _: None).start(32, False)
+    Optimiser(NormalTarget(Rounded(8), Pool()), chain, seed, lambda _: None).start(32, False)
     assert chain.recall("optimum")["log_likelihood"] > -2
 
 
@@ -293,6 +302,6 @@ def test_higher_limits_carry_on_the_same_chain_and_a_reseed_does_not():
 
 def test_a_finished_fit_costs_nothing_to_run_again():
     model, _ = CASES["noisy"]
-    pool, chain = DirectPool(), copy.deepcopy(unbroken("noisy"))
+    pool, chain = Pool(), copy.deepcopy(unbroken("noisy"))
     assert sample(model, SamplerConfig(walkers=32, ess=500), chain, pool, lambda _: None)
     assert pool.calls == 0

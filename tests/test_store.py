@@ -17,9 +17,9 @@ from emcee.backends import HDFBackend
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.memory import MemoryChain
 from dustlane import InputError, open_run
 from dustlane.inference.interfaces import Step
-from dustlane.inference.memory import MemoryChain
 from dustlane.store import chain as store
 from dustlane.store.chain import ChainWriter
 from dustlane.store.files import is_locked, sole_writer

@@ -44,10 +44,11 @@ def execute(script, folder, status=0, **variables):
     ("overrides", "ranks", "cores"),
     [
         ([], 1, 4),
-        (["slurm.ranks=256"], 58, 1),  # 57 proposals at a time, and rank 0
+        (["slurm.ranks=256"], 58, 1),  # two calls for each, and rank 0
         (["slurm.cores=128"], 1, 57),
         (["engine.name=montecarlo"], 256, 1),
-        (["engine.name=montecarlo", "engine.photons=10000"], 58, 1),
+        (["engine.name=montecarlo", "engine.photons=10000"], 114, 1),
+        (["engine.name=montecarlo", "engine.photons=10000", "sampler.moves=stretch"], 58, 1),
     ],
 )
 def test_only_ranks_that_help_are_asked_for(dry_run, overrides, ranks, cores):

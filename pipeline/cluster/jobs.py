@@ -14,11 +14,11 @@ from typing import NamedTuple
 from ..errors import InputError
 from ..schema.common import Config
 from ..schema.dust import DustConfig
+from ..schema.sampler import FEWEST_DEFAULT_WALKERS
 from ..schema.slurm import SlurmConfig
 from ..store.run import CHAIN, CONFIG
 
 _DIVIDER = "# ---- `dustlane submit` writes its own lines above this one ----\n"
-_USUAL_WALKERS = 64
 _FAST_CORES = 4
 _PAPER_RANKS = 256
 _BATCHES_WORTH_A_RANK = 16
@@ -59,14 +59,16 @@ def place(configs: Sequence[Path], folder: Path) -> list[Fit]:
 
 
 def size(config: Config) -> Size:
-    """No more than can be kept busy. Half of the walkers move at a time; rank 0 only directs."""
-    asked = config.slurm
-    proposals = math.ceil((config.sampler.walkers or _USUAL_WALKERS) / 2)
+    """No more than can be kept busy. Rank 0 only directs."""
+    asked, walkers = config.slurm, config.sampler.walkers or FEWEST_DEFAULT_WALKERS
+    # The stretch move offers half of the walkers at a time, and one fast call is too small a task.
+    proposals = math.ceil(walkers / 2)
     parts, usual_ranks = 1, 1
     if isinstance(config, DustConfig) and config.engine.name == "montecarlo":
         from rt_core.montecarlo import batches
 
         parts = batches(config.engine.photons)
+        proposals = proposals if config.sampler.moves == "stretch" else walkers
         usual_ranks = min(_PAPER_RANKS, proposals * max(parts // _BATCHES_WORTH_A_RANK, 1) + 1)
     ranks = asked.ranks or (1 if asked.cores else usual_ranks)
     if ranks > 1:

@@ -24,6 +24,7 @@ STRETCH_STEPS_PER_DIMENSION = 20
 # the less another round is worth.
 TOLERANCE_PER_ROUND = 0.08
 MOST_ROUNDS = 40
+NOISE_POINTS = 32
 NEW_MODE_SHARE = 0.3
 STARTS = 96  # explorers of the surrogate that set out from the walkers, and from the outline
 # Shares of the steps that ignore the surrogate, and so can enter or leave where it is too low.
@@ -111,12 +112,14 @@ class BurnIn:
 
     def review(self, old: Plan, target: Target, walkers: Walkers, random: Random) -> Plan:
         """The plan that follows a finished round."""
-        walkers = walkers.above(walkers.log_density.max() - 2 * depth(target.dimension))
+        if old.guide:  # the stretch move could never part the copies that this makes
+            walkers = walkers.above(walkers.log_density.max() - 2 * depth(target.dimension))
         plan = old._replace(start=self.chain.steps, walkers=walkers, round=old.round + 1)
         if old.phase == Phase.EXPLORING:
             assert old.guide is not None
             recent = read_points(target, self.chain, old.start, old.length)
-            missed = surprise(old.guide, Seen(recent.position, recent.log_density))
+            noise = target.noise(walkers.position[:NOISE_POINTS], random)
+            missed = surprise(old.guide, Seen(recent.position, recent.log_density), noise)
             log.debug("Step %d: the surrogate fell short by %.2f", plan.start, missed)
             if missed > TOLERANCE_PER_ROUND * plan.round and plan.round < MOST_ROUNDS:
                 return self._learned(plan, target, random)

@@ -19,7 +19,7 @@ CURVATURE_TO_NOISE = 20.0
 NOISE_PROBES = np.array([0.007, 0.01, 0.013])  # in difference steps
 CURVATURE_EVERY = 3
 STEP_TRIALS = np.array([1, 0.3, 2, 0.07])
-LONGEST_STEP = 1.0  # in prior widths
+LONGEST_STEP, WIDEST = 1.0, 3.0  # in prior widths
 SMALL_GAIN = 0.03
 BROKEN_PROMISE = 1.0
 SHRINKAGE = 0.5
@@ -94,7 +94,8 @@ def _clear_of_noise(target: Target, sites: Sites, reach: Floats, random: Random)
     rises = _rises(target, sites, np.concatenate([offsets, -offsets], axis=1), random)
     bends = np.nan_to_num(rises.reshape(len(rises), 2, -1).sum(axis=1), neginf=0)
     noise = np.sqrt((bends**2).mean(axis=1) / 6)
-    return np.asarray(np.clip(np.sqrt(CURVATURE_TO_NOISE * noise), DIFFERENCE_STEP, 10 * reach))
+    longest = np.minimum(10 * reach, LONGEST_STEP / np.linalg.norm(sites.root, axis=1).max(axis=1))
+    return np.asarray(np.sqrt(CURVATURE_TO_NOISE * noise).clip(max=longest).clip(DIFFERENCE_STEP))
 
 
 def _probe(
@@ -126,6 +127,12 @@ def _bfgs(root: Floats, step: Floats, gradient_drop: Floats) -> Floats:
     return np.asarray(root + np.outer(step, s / np.sqrt((s @ s) * (s @ y)) - y / (s @ y)))
 
 
+def _bounded(roots: Floats) -> Floats:
+    """Where the density curves upwards, the updates would widen a root without end."""
+    left, widths, right = np.linalg.svd(roots)
+    return np.asarray(left * np.minimum(widths, WIDEST)[:, None] @ right)
+
+
 def climb(old: Ascent, target: Target, random: Random) -> Ascent:
     """One iteration. A climber stops at a peak, or where it meets a higher one's trail."""
     here = old.climbers
@@ -134,7 +141,7 @@ def climb(old: Ascent, target: Target, random: Random) -> Ascent:
     if central and old.iteration:  # the first roots are mere guesses
         reach = _clear_of_noise(target, here, reach, random)
     gradient, roots = _probe(target, here, reach, central, random)
-    roots = np.array(list(map(_bfgs, roots, old.step, old.gradient - gradient)))
+    roots = _bounded(np.array(list(map(_bfgs, roots, old.step, old.gradient - gradient))))
     newton = np.einsum("nij,nkj,nk->ni", roots, roots, gradient)
     newton /= np.maximum(np.linalg.norm(newton, axis=1, keepdims=True) / LONGEST_STEP, 1)
     rises = _rises(target, here, STEP_TRIALS[:, None] * newton[:, None], random)

@@ -80,9 +80,8 @@ class Closing:
             a=modes.SCOUT_STRETCH,
         )
         if mode is not None:
-            log.info(
-                "Found a mode with about %.1f%% of the posterior: back to burn-in", 100 * share
-            )
+            message = "Found a mode with about %.1f%% of the posterior: learning moves between them"
+            log.info(message, 100 * share)
         return mode
 
     def _weigh(self, candidates: Walkers) -> tuple[Mixture | None, float]:

@@ -13,6 +13,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from ..arrays import Floats
 from .mixture import Mixture, refit
@@ -92,12 +93,12 @@ def depth(dimension: int) -> float:
     return dimension / 2 + 2 * math.sqrt(dimension) + 5
 
 
-def surprise(guide: Guide, unseen: Seen) -> float:
-    """By how much the surrogate falls short at the worst tenth of these points."""
+def surprise(guide: Guide, unseen: Seen, noise: float) -> float:
+    """By how much the surrogate falls short at the worst tenth of these points, beyond noise."""
     if guide.lessons is None:
         return math.inf
     shortfall = unseen.log_density - guide.lessons.surrogate.log_density(unseen.position)
-    return float(np.quantile(shortfall, 0.9) - np.median(shortfall))
+    return float(np.quantile(shortfall, 0.9) - np.median(shortfall) - ndtri(0.9) * noise)
 
 
 def learn(

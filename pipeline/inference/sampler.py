@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..protocol import Model
-from ..schema.sampler import SamplerConfig
+from ..schema.sampler import FEWEST_DEFAULT_WALKERS, SamplerConfig
 from . import monitor, priors
 from .burn_in import BurnIn, Phase, Plan, read_points
 from .checkpoints import made_now, pack, unpack
@@ -38,7 +38,7 @@ def walker_count(model: Model, settings: SamplerConfig) -> int:
     if dimension == 0:
         raise InputError("parameters: every parameter is fixed; give at least one a prior")
     if settings.walkers is None:
-        return max(64, 4 * dimension)
+        return max(FEWEST_DEFAULT_WALKERS, 4 * dimension)
     if settings.walkers < 2 * dimension:
         raise InputError(
             f"sampler.walkers = {settings.walkers}: {dimension} free parameters need at least "

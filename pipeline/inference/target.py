@@ -108,6 +108,13 @@ class Target:
             log_likelihood[inside], values[inside] = evaluation
         return self.walkers(position, values, log_likelihood)
 
+    def noise(self, position: Floats, random: Random) -> float:
+        """The scatter of ln L between evaluations of one point."""
+        if not self.model.noisy:
+            return 0.0
+        both = np.array([self.evaluate(position, random).log_likelihood for _ in range(2)])
+        return float(np.sqrt(both[:, np.isfinite(both).all(axis=0)].var(axis=0, ddof=1).mean()))
+
     def mirrors(self, position: Floats) -> list[Floats]:
         """The positions' images under the model's near-symmetries, where the prior has room."""
         points = self.points(position)

@@ -181,7 +181,7 @@ class DustModel:
             log_rate = values["log_L"] + math.log10(self._found.rate / seen)
             result.values[row, self.parameters.names.index("log_L")] = log_rate + self._log_unit
         with np.errstate(all="ignore"):  # an absurd luminosity overflows
-            light *= np.float32(10**log_rate)
+            light *= np.float32(10 ** min(log_rate, 99))
             light += _sky_plane(values, *self._offsets)
             log_likelihood = self._noise.log_likelihood(light)
         result.log_likelihood[row] = -math.inf if math.isnan(log_likelihood) else log_likelihood

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from .base import Section
 
+FEWEST_DEFAULT_WALKERS = 64
+
 
 class SamplerConfig(Section):
     walkers: int | None = Field(None, ge=4, le=4096)

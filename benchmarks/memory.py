@@ -1,25 +1,12 @@
-"""A chain and a pool that live in this process, for sampling without a run folder."""
+"""A chain that lives in memory, for sampling without a run folder."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..arrays import Arrays, Floats, Seeds
-from ..protocol import Evaluation, Model
-from .interfaces import Field, Step
-
-
-class DirectPool:
-    def __init__(self) -> None:
-        self.calls = 0
-
-    def load(self, model: Model) -> None:
-        self._model = model
-
-    def evaluate(self, points: Floats, seeds: Seeds, sheared: bool) -> Evaluation:
-        self.calls += len(points)
-        return self._model.evaluate(points, seeds, sheared)
+from dustlane.arrays import Arrays
+from dustlane.inference.interfaces import Field, Step
 
 
 class MemoryChain:
