@@ -3,13 +3,18 @@
 import numpy as np
 import pytest
 import toys
+from targets import Noisy
 
 import dustlane
 from benchmarks.kills import write_small_galaxy
+from benchmarks.memory import MemoryChain
 from dustlane import session
 from dustlane.cli import main
 from dustlane.inference import stalls
 from dustlane.inference.interfaces import Step
+from dustlane.inference.pools import Pool
+from dustlane.inference.sampler import sample
+from dustlane.schema.sampler import SamplerConfig
 from dustlane.store.chain import ChainWriter
 
 LUCKY = [
@@ -36,6 +41,12 @@ def plant(file, steps, tau_at, stops_at=None):
 def test_a_walker_that_stops_is_dated_to_its_last_move(tmp_path):
     stall = stalls.find(plant(tmp_path / "chain.h5", 1500, lambda step: 10, stops_at=900))
     assert stall == (899, "1 of 8 walkers stopped moving, the first at step 900")
+
+
+def test_heavy_noise_is_a_stall_though_no_walker_stands_out():
+    chain, settings = MemoryChain(), SamplerConfig(moves="stretch", walkers=16, max_steps=1500)
+    sample(Noisy(4, scatter=3.5), settings, chain, Pool(), lambda _: None)
+    assert "walkers stopped moving" in stalls.find(chain).reason
 
 
 def test_a_jump_in_tau_is_dated_to_the_best_ess(tmp_path):

@@ -19,6 +19,8 @@ BARREN_STEPS = 400  # where tau is a few steps, one walker's brief rest doubles 
 STILL_WAITS = 100
 STILL_STEPS = (400, 1000)
 STILL_TAUS = 10  # and for long enough to matter: this many tau, or half of the chain
+# In heavy noise every walker waits long, so that none stands out.
+CROWD_SHARE, CROWD_STEPS = 0.25, 200
 
 
 class History(Protocol):
@@ -67,6 +69,8 @@ def _still_walkers(chain: History, start: int, checks: list[_Check]) -> Stall | 
     wait = length * len(still) / max(int(np.count_nonzero(accepted[start:])), 1)
     unusual = float(np.clip(STILL_WAITS * wait, *STILL_STEPS))
     count = np.count_nonzero(still > max(unusual, min(STILL_TAUS * tau, length / 2)))
+    if (crowd := np.count_nonzero(still > CROWD_STEPS)) >= max(CROWD_SHARE * len(still), 2):
+        count = crowd
     if count == 0:
         return None
     return Stall(
