@@ -2,6 +2,7 @@
 
 python -m benchmarks.posterior cost [--skirt PATH] [--seeds 1 2 3]
 python -m benchmarks.posterior efficiency CONFIG [--set KEY=VALUE] [--steps 4000]
+python -m benchmarks.posterior arm
 """
 
 import argparse
@@ -14,17 +15,22 @@ from pathlib import Path
 
 import numpy as np
 from emcee.moves import StretchMove
+from scipy.special import softmax
+from scipy.stats import sem
 
 import dustlane
+from dustlane.inference.burn_in import Plan
+from dustlane.inference.checkpoints import unpack
 from dustlane.inference.convergence import autocorrelation_times
 from dustlane.inference.moves import advance
 from dustlane.inference.pools import Pool
-from dustlane.inference.target import Target, stream
+from dustlane.inference.target import NormalTarget, Target, stream
 
 from . import skirt
 from .fits import fit
 
 MOCK = Path(__file__).parents[1] / "configs" / "fgc79_mock"
+ARM_DRAWS = 100_000
 
 
 def whole_fit(seed):
@@ -41,14 +47,16 @@ def whole_fit(seed):
     return summary, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def largest_departure(parameters):
+def largest_departures(parameters):
     """Of the 16th, 50th and 84th percentiles from the independent posterior, in its sigmas."""
     reference = json.loads((MOCK / "posterior.json").read_text())
-    return max(
+    departures = (
         (abs(parameters[name][key] - known[key]) / ((known["p84"] - known["p16"]) / 2), name, key)
         for name, known in reference.items()
         for key in ("p16", "median", "p84")
     )
+    largest = sorted(departures, reverse=True)[:2]
+    return ", ".join(f"{sigmas:.2f} sigma ({name} {key})" for sigmas, name, key in largest)
 
 
 def cost(arguments):
@@ -58,12 +66,11 @@ def cost(arguments):
     for seed in arguments.seeds:
         summary, seconds, megabytes = whole_fit(seed)
         ess = min(parameter["ess"] for parameter in summary["parameters"].values())
-        sigmas, name, key = largest_departure(summary["parameters"])
         in_images = f" = {seconds / unit:.1f} SKIRT images" if unit else ""
         print(
             f"seed {seed}: ESS {ess:.0f}, {summary['likelihood_calls']} calls, "
             f"{seconds:.0f} CPU s{in_images}, {megabytes:.0f} MB; "
-            f"largest departure {sigmas:.2f} sigma ({name} {key})",
+            f"largest departures {largest_departures(summary['parameters'])}",
             flush=True,
         )
 
@@ -98,6 +105,34 @@ def efficiency(arguments):
     print(f"Gain: over {overall / plain:.0f} times")
 
 
+def arm(_):
+    """The share of fgc79_mock's posterior at small z_d, without the chain and without the engine.
+
+    Importance sampling needs no mixing, and the Monte Carlo engine has no grid.
+    """
+    problem, random = dustlane.load(MOCK / "config.yaml"), stream(0)
+    result, z_d = fit(problem), problem.names.index("z_d")
+    target = NormalTarget(result.model, Pool())
+    density = unpack(Plan, result.chain.recall("plan")).guide.density
+    draws = target.evaluate(density.draw(ARM_DRAWS, random), random)
+    weights = softmax(draws.log_density - density.log_density(draws.position))
+    reference = json.loads((MOCK / "posterior.json").read_text())["z_d"]
+    for key in ("p2.5", "p16", "median"):
+        below = draws.values[:, z_d] < reference[key]
+        share = weights @ below
+        print(
+            f"below the reference's {key} of z_d: "
+            f"{np.mean(result.samples[:, z_d] < reference[key]):.1%} of the chain, {share:.1%} "
+            f"+- {np.linalg.norm(weights * (below - share)):.1%} by importance sampling"
+        )
+    slow = dustlane.load(MOCK / "config.yaml", ["engine.name=montecarlo"]).model
+    in_arm = result.samples[:, z_d] < reference["p2.5"]
+    for name, samples in (("arm", result.samples[in_arm]), ("rest", result.samples[~in_arm])):
+        batch = samples[random.choice(len(samples), 40)], np.arange(40, dtype=np.uint64), False
+        change = slow.evaluate(*batch).log_likelihood - result.model.evaluate(*batch).log_likelihood
+        print(f"ln L, montecarlo less ordinates, {name}: {change.mean():.2f} +- {sem(change):.2f}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
@@ -110,5 +145,6 @@ if __name__ == "__main__":
     second.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     second.add_argument("--steps", type=int, default=4000, help="of the stretch move")
     second.set_defaults(run=efficiency)
+    commands.add_parser("arm").set_defaults(run=arm)
     arguments = parser.parse_args()
     arguments.run(arguments)
