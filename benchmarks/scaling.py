@@ -28,7 +28,7 @@ from dustlane.protocol import Evaluation, Parameter, Prior
 ROOT = Path(__file__).parents[1]
 CONFIG = ROOT / "configs" / "fgc79_mock" / "config.yaml"
 MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-WARM_STEPS, TIMED_STEPS, REPEATS = 40, 60, 3
+WARM_STEPS, TIMED_STEPS, REPEATS = 40, 60, 5
 USUAL_STEPS = 2000
 PROPOSALS = 57
 

@@ -1,5 +1,6 @@
 """All of MPI: rank 0 runs the fit, and the other ranks evaluate for it on schwimmbad's pool."""
 
+import os
 import pickle
 import time
 import traceback
@@ -14,6 +15,8 @@ from .pools import Pool, Reply, Task, Whole, Worker, WorkerError, divide
 
 _worker = Worker()
 _TALLY_TAG = 2
+_LONGEST_NAP = 0.02
+_ALERT_SECONDS = 0.003  # a worker's next task usually comes within this, so it stays awake
 
 
 def _work(message: bytes | Task) -> Reply:
@@ -21,11 +24,14 @@ def _work(message: bytes | Task) -> Reply:
     return _worker(message)
 
 
-def _sleep_until(ready: Callable[[], bool]) -> None:
-    """MPI's own waits spin. Naps of a fortieth of the wait so far free the core at little cost."""
+def _sleep_until(ready: Callable[[], bool], alert_seconds: float = 0.0) -> None:
+    """MPI's own waits spin. Naps of a twentieth of the wait so far free the core at little cost."""
     start = time.perf_counter()
     while not ready():
-        time.sleep(min((time.perf_counter() - start) / 40, 0.02))
+        if (waited := time.perf_counter() - start) < alert_seconds:
+            os.sched_yield()
+        else:
+            time.sleep(min(waited / 20, _LONGEST_NAP))
 
 
 class _Patient:
@@ -33,12 +39,17 @@ class _Patient:
 
     def __init__(self, comm: Any) -> None:
         self._comm = comm
+        self.first_nap = 0.0  # of the next wait: each look for a reply interrupts a worker
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._comm, name)
 
     def Probe(self, source: int, tag: int) -> None:
-        _sleep_until(lambda: self._comm.Iprobe(source, tag))
+        if self.first_nap:
+            time.sleep(self.first_nap)
+            self.first_nap = 0.0
+        alert_seconds = _ALERT_SECONDS if self._comm.Get_rank() else 0.0
+        _sleep_until(lambda: self._comm.Iprobe(source, tag), alert_seconds)
 
     def recv(self, source: int, tag: int, status: Any = None) -> Any:
         self.Probe(source, tag)
@@ -110,6 +121,8 @@ class RankPool(Pool):
         return int(self._pool.size)
 
     def _run(self, tasks: Sequence[Task]) -> list[Reply]:
+        calls = min(len(task.points) if isinstance(task, Whole) else 0 for task in tasks)
+        self._pool.comm.first_nap = min(0.9 * calls * (self._seconds_a_call or 0.0), _LONGEST_NAP)
         return list(self._pool.map(_work, tasks))
 
     def _share(self, batch: Whole, hands: int) -> list[Evaluation]:
