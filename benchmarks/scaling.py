@@ -9,7 +9,6 @@ import argparse
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -109,7 +108,10 @@ def time_steps(run, workers):
 
 
 def cores(folder):
-    """Each way takes the same steps, from copies of one run."""
+    """Each way takes the same steps, from copies of one run.
+
+    The best of the repeats counts, as a virtual machine's host may put both cores on one.
+    """
     result(start("time_steps", str(folder / "begun"), 2))
 
     def resume(name, workers, ranks=1):
@@ -121,9 +123,12 @@ def cores(folder):
         seconds["one"].append(result(resume("a", 1)))
         seconds["local"].append(result(resume("a", 2)))
         seconds["mpi"].append(result(resume("a", 1, ranks=3)))
-    one, local, mpi = map(statistics.median, seconds.values())
+    one, local, mpi = map(min, seconds.values())
     ceiling = sum(one / result(process) for process in [resume("a", 1), resume("b", 1)])
     print(f"fgc79_mock, stretch move, one core: {1e3 * one:.1f} ms a step")
+    print(
+        "every repeat, in ms:", {way: np.round(1e3 * np.array(s), 1) for way, s in seconds.items()}
+    )
     print(f"two local cores: {one / local:.2f} times one")
     print(f"mpiexec -n 3 on two cores: {one / mpi:.2f} times one")
     print(f"two separate fits at once (the machine's ceiling): {ceiling:.2f} times one")
