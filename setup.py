@@ -18,7 +18,7 @@ INSTRUCTION_SETS = {
 }
 PACKAGES = {
     "rt_core": "rt_core",
-    "pipeline/models": "dustlane.models",
+    "pipeline/rotation": "dustlane.rotation",
     "pipeline/inference": "dustlane.inference",
 }
 

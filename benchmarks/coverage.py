@@ -14,7 +14,6 @@ from scipy import stats
 
 import dustlane
 from dustlane.inference import priors
-from dustlane.prepare.mock import write_mock
 
 from .fits import fit, remembered
 
@@ -36,7 +35,9 @@ def one_mock(folder, seed):
     template = dustlane.load(CONFIG, OVERRIDES)
     point = priors.draw(template.model, 1, np.random.default_rng([seed, 1]))[0]
     truth = dict(zip(template.names, point.tolist(), strict=True))
-    config = write_mock(template.config, folder / f"mock_{seed}", truth, seed, overwrite=True)
+    config = dustlane.mock(
+        template.config.model_dump(), folder / f"mock_{seed}", truth, seed=seed, overwrite=True
+    )
     result = fit(dustlane.load(config, [f"sampler.seed={seed}"]))
     ranks = (result.samples < point).mean(axis=0)
     return {

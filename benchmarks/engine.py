@@ -17,9 +17,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import dustlane
-from dustlane.config import parse_config
+from dustlane.configuration import parse_config
 from dustlane.data.image import open_frame
-from dustlane.models.dust_disc import DustModel
+from dustlane.dust.model import DustModel
+from dustlane.dust.observation import describe
 from rt_core import render
 from rt_core._cpu import instruction_sets
 
@@ -134,8 +135,8 @@ def enlarged(zoom, engine="ordinates"):
         "engine": {"name": engine, "photons": 2_000_000 * zoom**2},
     }
     config = parse_config(contents, ROOT)
-    with open_frame(config) as frame:
-        return DustModel(config, frame.cut_out())
+    with open_frame(config.images[0]) as frame:
+        return DustModel(config, describe(config, frame.cut_out()))
 
 
 def peak_memory(work):

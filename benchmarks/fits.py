@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dustlane.inference.pools import Pool
 from dustlane.inference.resolution import at_resolution
 from dustlane.inference.sampler import sample
+from dustlane.parallel.pools import Pool
 
 from .memory import MemoryChain
 
@@ -27,7 +27,7 @@ class Fit(NamedTuple):
 def fit(problem):
     chain, pool = MemoryChain(), Pool()
     with threadpool_limits(1):
-        converged = sample(problem.model, problem.config.sampler, chain, pool, lambda _: None)
+        converged = [*sample(problem.model, problem.config.sampler, chain, pool)][-1].converged
     check = chain.recall("check")
     samples = np.concatenate(chain.read("values", int(chain.recall("burn_in")["steps"])))
     model = at_resolution(problem.model, chain.recall("resolution"))

@@ -14,12 +14,11 @@ import numpy as np
 from emcee.moves import StretchMove
 
 import dustlane
-from dustlane.config import load_config
+from dustlane.configuration import load_config
 from dustlane.inference.convergence import autocorrelation_times
 from dustlane.inference.moves import advance
-from dustlane.inference.pools import Pool
 from dustlane.inference.target import Target, stream
-from dustlane.prepare.mock import write_mock
+from dustlane.parallel.pools import Pool
 from tests.targets import Noisy
 
 from .fits import fit, remembered
@@ -44,7 +43,7 @@ def flat_priors(problem):
 
 def one_test(folder, name, flat):
     config = load_config(CONFIGS / f"{name}.yaml")
-    path = write_mock(config, folder / name, noise=False, overwrite=True)
+    path = dustlane.mock(config.model_dump(), folder / name, noise=False, overwrite=True)
     problem = dustlane.load(path)
     result = fit(dustlane.load(path, flat_priors(problem)) if flat else problem)
     percentiles = np.percentile(result.samples, [2.5, 16, 50, 84, 97.5], axis=0).T.tolist()

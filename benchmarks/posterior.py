@@ -20,11 +20,11 @@ from scipy.stats import sem
 
 import dustlane
 from dustlane.inference.burn_in import Plan
-from dustlane.inference.checkpoints import unpack
+from dustlane.inference.checkpoints import cached, unpack
 from dustlane.inference.convergence import autocorrelation_times
 from dustlane.inference.moves import advance
-from dustlane.inference.pools import Pool
 from dustlane.inference.target import NormalTarget, Target, stream
+from dustlane.parallel.pools import Pool
 
 from . import skirt
 from .fits import fit
@@ -113,7 +113,7 @@ def arm(_):
     problem, random = dustlane.load(MOCK / "config.yaml"), stream(0)
     result, z_d = fit(problem), problem.names.index("z_d")
     target = NormalTarget(result.model, Pool())
-    density = unpack(Plan, result.chain.recall("plan")).guide.density
+    density = unpack(Plan, result.chain.recall(cached("plan"))).guide.density
     draws = target.evaluate(density.draw(ARM_DRAWS, random), random)
     weights = softmax(draws.log_density - density.log_density(draws.position))
     reference = json.loads((MOCK / "posterior.json").read_text())["z_d"]

@@ -18,12 +18,12 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dustlane.config import load_config, parse_config
+from dustlane.configuration import load_config, parse_config
 from dustlane.inference import priors
 from dustlane.inference.convergence import diagnose
-from dustlane.inference.pools import Pool
 from dustlane.inference.sampler import sample
-from dustlane.models import rotation
+from dustlane.parallel.pools import Pool
+from dustlane.rotation import model as rotation
 
 from . import rotation_mocks as mocks
 from .memory import MemoryChain
@@ -59,9 +59,9 @@ class Result:
 
 def fit(config):
     start = time.process_time()
-    model = rotation.build(config, rotation.read_data(config))
+    model = rotation.RotationModel(config, rotation.read_data(config))
     chain, pool = MemoryChain(), Pool()
-    converged = sample(model, config.sampler, chain, pool, lambda progress: None)
+    converged = [*sample(model, config.sampler, chain, pool)][-1].converged
     seconds = time.process_time() - start
     kept = chain.read("values", int(chain.recall("burn_in")["steps"]))
     evidence = chain.recall("evidence") or {"log_evidence": np.nan}
@@ -217,11 +217,11 @@ def size(arguments):
     for count in (400, 4000, 40_000):
         rng = np.random.default_rng(0)
         config = mock_config(arguments.scratch, mocks.Galaxy(), mocks.arms, count, rng)
-        model = rotation.build(config, rotation.read_data(config))
+        model = rotation.RotationModel(config, rotation.read_data(config))
         points = priors.draw(model, 32, rng)
         tracemalloc.start()
         start = time.process_time()
-        model.evaluate(points, np.zeros(32, np.uint64), False)
+        model.evaluate(points, np.zeros(32, np.uint64))
         seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         print(

@@ -19,10 +19,10 @@ from pathlib import Path
 import numpy as np
 
 import dustlane
-from dustlane.cluster import resources
-from dustlane.inference.local import LocalPool
-from dustlane.inference.pools import Pool
-from dustlane.protocol import Evaluation, Parameter, Prior
+from dustlane.model import Evaluation, Model, Parameter, Prior
+from dustlane.parallel import resources
+from dustlane.parallel.local import LocalPool
+from dustlane.parallel.pools import Pool
 
 ROOT = Path(__file__).parents[1]
 CONFIG = ROOT / "configs" / "fgc79_mock" / "config.yaml"
@@ -32,19 +32,15 @@ USUAL_STEPS = 2000
 PROPOSALS = 57
 
 
-class Gaussian:
+class Gaussian(Model):
     """Fifteen parameters. A call spins for `seconds`."""
 
     sampled = tuple(Parameter(f"x{i}", Prior("uniform", -10, 10)) for i in range(15))
-    integrated, shear, noisy = (), None, False
 
     def __init__(self, seconds=0.0):
         self.seconds = seconds
 
-    def allowed(self, points):
-        return np.ones(len(points), bool)
-
-    def evaluate(self, points, seeds, sheared):
+    def evaluate(self, points, seeds):
         self.spend(self.seconds * len(points))
         return Evaluation(-(points**2).sum(axis=1) / 2, points)
 
@@ -52,12 +48,6 @@ class Gaussian:
         end = time.perf_counter() + seconds
         while time.perf_counter() < end:
             pass
-
-    def mirrors(self, points):
-        return []
-
-    def refined(self):
-        return None
 
 
 class Sleeper(Gaussian):
@@ -70,7 +60,7 @@ class Sleeper(Gaussian):
         time.sleep(self.seconds * len(parts) / self.parts)
         return np.ones((2, 120, 120), np.int64)
 
-    def finish(self, point, tally, sheared):
+    def finish(self, point, tally):
         return Evaluation(np.zeros(1), point[None])
 
 
@@ -173,15 +163,15 @@ def cheap(folder):
 
 def upkeep(folder):
     """A free likelihood runs the real sampler and store; the dust model's cost is then added."""
-    from dustlane.cluster.signals import StopRequest
-    from dustlane.schema.sampler import SamplerConfig
+    from dustlane.config.sampler import SamplerConfig
+    from dustlane.parallel.signals import StopRequest
     from dustlane.session import Session
     from dustlane.store.chain import ChainWriter
 
     problem = dustlane.load(CONFIG)
     truth = np.tile([problem.config.truth[p.name] for p in problem.model.sampled], (1000, 1))
     begin = time.perf_counter()
-    problem.model.evaluate(truth, np.zeros(len(truth), np.uint64), False)
+    problem.model.evaluate(truth, np.zeros(len(truth), np.uint64))
     seconds_a_call = (time.perf_counter() - begin) / len(truth)
 
     class Watched(ChainWriter):
@@ -222,7 +212,7 @@ def upkeep(folder):
 
 
 def time_sleep(seconds):
-    from dustlane.inference.mpi import run_on_ranks
+    from dustlane.parallel.mpi import run_on_ranks
 
     def job(pool):
         print(json.dumps(time_batches(pool, Sleeper(seconds), PROPOSALS, 2)))

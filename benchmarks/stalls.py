@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import dustlane
-from dustlane.config import load_config
+from dustlane.configuration import load_config
 
 CONFIG = Path(__file__).parents[1] / "configs" / "fgc79_mock" / "config.yaml"
 FREE = ("tau", "z_d", "z_s", "incl")  # so few keep this to minutes

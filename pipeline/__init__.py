@@ -7,16 +7,47 @@ from .errors import InputError
 
 if TYPE_CHECKING:
     from .fitting import fit
+    from .model import Kind, Prior, register
+    from .parameters import Slot
+    from .preparing import check, init, mock
     from .problem import load
+    from .reporting import figures, write_report
     from .store.run import open_run
 
-__all__ = ["InputError", "fit", "load", "open_run"]
+__all__ = [
+    "InputError",
+    "Kind",
+    "Prior",
+    "Slot",
+    "check",
+    "figures",
+    "fit",
+    "init",
+    "load",
+    "mock",
+    "open_run",
+    "register",
+    "write_report",
+]
 
-_HOMES = {"fit": ".fitting", "load": ".problem", "open_run": ".store.run"}
+_HOMES = {
+    ".fitting": ("fit",),
+    ".model": ("Kind", "Prior", "register"),
+    ".parameters": ("Slot",),
+    ".preparing": ("check", "init", "mock"),
+    ".problem": ("load",),
+    ".reporting": ("figures", "write_report"),
+    ".store.run": ("open_run",),
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `dustlane --help` and MPI ranks start quickly."""
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home, __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

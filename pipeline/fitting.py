@@ -1,21 +1,22 @@
 """`fit`: from a config to a finished run folder."""
 
+import json
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .cluster import resources, signals
 from .errors import InputError
+from .parallel import resources, signals
 
 if TYPE_CHECKING:
-    from .arrays import Arrays
-    from .inference.pools import Pool
-    from .schema.common import Config
+    from .config.common import Config
+    from .configuration import Source
+    from .parallel.pools import Pool
     from .store.run import Run
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ _ENDINGS = {"converged": "converged", "max_steps": "not converged", "stalled": "
 
 
 def fit(
-    config_path: str | PathLike[str],
+    config: "Source",
     run_path: str | PathLike[str],
     *,
     overrides: Sequence[str] = (),
@@ -32,63 +33,66 @@ def fit(
 ) -> "Run":
     """Optimise, sample to convergence and report, resuming whatever `run_path` already holds.
 
-    `overrides` are "a.b=v". `workers` is the number of local processes, by default one for each
+    `config` is a path, or a mapping that may hold arrays, HDUs, Tables and Quantities; the run
+    folder keeps what it needs of them. `overrides` are "a.b=v".
+    `workers` is the number of local processes, by default one for each
     allowed core. Under `mpiexec` or `srun` every rank makes this call, and the ranks are the
     workers. A signal raises `KeyboardInterrupt` once the chain is saved.
     """
     path = Path(run_path).expanduser()
-    carry_out(Path(config_path).expanduser(), path, overrides, workers)
+    carry_out(config, path, overrides, workers)
     from .store.run import open_run
 
     return open_run(path)
 
 
-def carry_out(config_path: Path, path: Path, overrides: Sequence[str], workers: int | None) -> None:
+def carry_out(source: "Source", path: Path, overrides: Sequence[str], workers: int | None) -> None:
     """`fit`, short of opening the result. Worker ranks import no more than their model needs."""
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}; it must be at least 1")
     stop = signals.StopRequest()
-    job = partial(_fit, config_path, path, overrides, stop, time.process_time())
+    job = partial(_fit, source, path, overrides, stop, time.process_time())
     with signals.handled_by(stop.note), resources.one_thread():
         if (ranks := resources.launched_ranks()) > 1:
-            from .inference.mpi import run_on_ranks
+            from .parallel.mpi import run_on_ranks
 
             run_on_ranks(job, ranks)
         else:
-            from .inference.local import LocalPool
+            from .parallel.local import LocalPool
 
             with closing(LocalPool(workers or resources.allowed_cores())) as pool:
                 job(pool)
 
 
 def _fit(
-    config_path: Path,
+    source: "Source",
     path: Path,
     overrides: Sequence[str],
     stop: signals.StopRequest,
     cpu_start: float,
     pool: "Pool",
 ) -> None:
-    from . import models
-    from .config import load_config
+    from .configuration import load_config
+    from .model import kind
     from .store import folder
     from .store.run import CHAIN, LOG, Run
 
-    config = load_config(config_path, overrides)
-    data = _read_data(config, config_path, path)
+    config = asked = load_config(source, overrides)
     if (path / CHAIN).exists():
         run = Run(path)
-        folder.check_same_fit(run, config, data)
+        config = _resumed_config(run, asked, source)
         if _is_finished(run, config):
             return
-        data = run.data  # to the last bit what the chain began with
+        data, model = run.data, run.build_model()
         del run  # or it would keep the file's old versions on disk
+    else:
+        data = kind(config.model).read_data(config)
+        model = kind(config.model).build(config, data)
 
     from .display import logging_to
     from .inference.sampler import walker_count
     from .session import Session
 
-    model = models.kind(config.model).build(config, data)
     walker_count(model, config.sampler)  # refuses too few before anything is written
     stop.check()
     with folder.open_for_fit(path, config, data, model) as chain, logging_to(path / LOG):
@@ -104,16 +108,27 @@ def _fit(
         chain.record("outcome", state=outcome, request=_request(config))
 
 
-def _read_data(config: "Config", config_path: Path, path: Path) -> "Arrays":
-    """A run's own config goes on with the run's own data, so the folder alone is enough."""
-    from . import models
-    from .store import provenance
-    from .store.run import CHAIN, CONFIG, Run
+def _resumed_config(run: "Run", asked: "Config", source: "Source") -> "Config":
+    """A run goes on with its own settings and data, if those that are asked for are the same.
 
-    own = (path / CHAIN).exists() and config_path.resolve() == (path / CONFIG).resolve()
-    if own and provenance.checksums(config).items() <= Run(path).definition["sha256"].items():
-        return Run(path).data
-    return models.kind(config.model).read_data(config)
+    The folder alone is enough. Another version may read the same files differently, so for its
+    runs equal checksums settle the matter.
+    """
+    from importlib.metadata import version
+
+    from .model import kind
+    from .store import folder, provenance
+    from .store.run import CONFIG
+
+    config = folder.check_same_settings(run, asked)
+    then, now = run.definition["sha256"], provenance.checksums(asked)
+    own = (
+        not isinstance(source, Mapping) and (run.path / CONFIG).resolve() == Path(source).resolve()
+    )
+    foreign = run.definition["version"] != version("dustlane")
+    if not ((own and now.items() <= then.items()) or (foreign and now == then)):
+        folder.check_same_data(run, asked, kind(asked.model).read_data(asked))
+    return config
 
 
 def _request(config: "Config") -> str:
@@ -122,5 +137,8 @@ def _request(config: "Config") -> str:
 
 
 def _is_finished(run: "Run", config: "Config") -> bool:
-    outcome = run.outcome
-    return outcome is not None and str(outcome["request"]) == _request(config)
+    if (outcome := run.outcome) is None:
+        return False
+    then, now = json.loads(str(outcome["request"])), json.loads(_request(config))
+    then["sampler"] = now["sampler"] | then["sampler"]  # an older version knew fewer keys
+    return bool(then == now)

@@ -1,51 +1,79 @@
 """A config with its data and model, for use from Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import cast
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from . import models
 from .arrays import Floats
-from .config import load_config
+from .config.common import Config
+from .configuration import Source, load_config
 from .errors import InputError
-from .models.dust_disc import DustModel
-from .models.parameters import in_order
-from .schema.common import Config
-from .schema.dust import DustConfig
+from .inference.joint_prior import JointPrior
+from .model import kind
+from .parameters import in_order
+
+Values = Mapping[str, float] | Sequence[float] | Floats
 
 
 class Problem:
-    """`values` below maps the name of each free parameter to a number."""
+    """A posterior to be explored by any means.
+
+    `names` are the free parameters. `values` below maps each of them to a number in the
+    parameter's own unit, or lists the numbers in that order.
+    """
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        kind = models.kind(config.model)
-        self.data = kind.read_data(config)
-        self.model = kind.build(config, self.data)
+        self.data = kind(config.model).read_data(config)
+        self.model = kind(config.model).build(config, self.data)
         self.names = tuple(parameter.name for parameter in self.model.sampled)
 
-    def log_likelihood(self, values: Mapping[str, float], seed: int = 0) -> float:
-        """The seed matters only to the Monte Carlo engine."""
-        point = np.array([in_order(self.names, values)])
+    def log_likelihood(self, values: Values, seed: int = 0) -> float:
+        """The normalised ln likelihood. The seed matters only to the Monte Carlo engine."""
         seeds = np.array([seed], np.uint64)
-        return float(self.model.evaluate(point, seeds, sheared=False).log_likelihood[0])
+        return float(self.model.evaluate(self._point(values), seeds).log_likelihood[0])
 
-    def model_image(self, values: Mapping[str, float]) -> Floats:
+    def log_prior(self, values: Values) -> float:
+        """The normalised ln prior, joint constraints included; -inf outside."""
+        return float(self._prior.log_density(self._point(values))[0])
+
+    def prior_transform(self, unit_cube: ArrayLike) -> Floats:
+        """Parameters in the order of `names`, which follow the prior if the input is uniform.
+
+        This is what a nested sampler needs. Leading axes, if any, run over points.
+        """
+        cube = np.asarray(unit_cube, float)
+        if cube.shape[-1:] != (len(self.names),):
+            raise InputError(f"give one number from 0 to 1 for each of {', '.join(self.names)}")
+        return self._prior.transform(cube.reshape(-1, len(self.names))).reshape(cube.shape)
+
+    def model_image(self, values: Values) -> Any:
         """The expected data on the input image's own pixel grid."""
-        return self._on_whole_image.expected(values)
+        return self._image(dict(zip(self.names, self._point(values)[0].tolist(), strict=True)))
+
+    def _point(self, values: Values) -> Floats:
+        if isinstance(values, Mapping):
+            return np.array([in_order(self.names, values)])
+        if np.shape(values) != (len(self.names),):
+            raise InputError(f"give one value for each of {', '.join(self.names)}")
+        return np.array([values], float)
 
     @cached_property
-    def _on_whole_image(self) -> DustModel:
-        from .data.image import read_observation
+    def _prior(self) -> JointPrior:
+        return JointPrior(self.model)
 
-        if not isinstance(self.model, DustModel):
-            raise InputError(f"a {self.config.model} model has no image")
-        return self.model.on(read_observation(cast(DustConfig, self.config), whole=True))
+    @cached_property
+    def _image(self) -> Callable[[Mapping[str, float]], Any]:
+        return kind(self.config.model).image(self.config, self.model)
 
 
-def load(path: str | Path, overrides: Sequence[str] = ()) -> Problem:
-    """Read a config and its data. An override is a string such as "dust.albedo=0.5"."""
-    return Problem(load_config(Path(path), overrides))
+def load(config: Source, overrides: Sequence[str] = ()) -> Problem:
+    """Read a config and its data.
+
+    `config` is a path, or a mapping that may hold arrays, HDUs, Tables and Quantities.
+    An override is a string such as "sampler.seed=2".
+    """
+    return Problem(load_config(config, overrides))

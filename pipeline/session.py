@@ -1,4 +1,4 @@
-"""One stretch of sampling: the sampler with its pool, store, signals and the stall watch."""
+"""One stretch of sampling: it follows the sampler's events, and heeds signals and stalls."""
 
 import logging
 import math
@@ -6,14 +6,14 @@ import time
 from contextlib import closing
 from typing import Literal
 
-from .cluster.signals import StopRequest
+from .config.sampler import SamplerConfig
 from .display import Display
 from .inference import stalls
-from .inference.interfaces import Progress
-from .inference.pools import Pool
+from .inference.interfaces import Finished, Progress
 from .inference.sampler import sample
-from .protocol import Model
-from .schema.sampler import SamplerConfig
+from .model import Model
+from .parallel.pools import Pool
+from .parallel.signals import StopRequest
 from .store import folder
 from .store.chain import ChainWriter
 from .store.layout import Effort
@@ -23,11 +23,7 @@ log = logging.getLogger(__name__)
 MOST_STALL_CUTS = 10
 _STALL = "stall: "  # begins the reason of a cut that the watch made
 
-Outcome = Literal["converged", "max_steps", "stalled"]
-
-
-class _Stalled(Exception):
-    """Unwinds the sampler, whose state in memory a cut would put out of date."""
+Ending = Literal["converged", "max_steps", "stalled"]
 
 
 class Session:
@@ -47,37 +43,40 @@ class Session:
         self._cpu_offset = chain.effort.cpu_seconds - cpu_start
         self._progress: Progress | None = None
         self._in_stall = False
-        chain.on_record = self._after_record
-        chain.measure = self._effort
         pool.between_rounds = self._pause
 
-    def run(self) -> Outcome:
-        with closing(Display()) as self._display:
-            while True:
-                try:
-                    return self._sample()
-                except _Stalled as alarm:
-                    if not self._recover(alarm.args[0]):
+    def run(self) -> Ending:
+        with closing(Display()) as display:
+            try:
+                while isinstance(ending := self._follow(display), stalls.Stall):
+                    if not self._recover(ending):
                         return "stalled"
+                return ending
+            finally:
+                self._account()
 
-    def _sample(self) -> Outcome:
-        chain = self._chain
-        if chain.history("check", chain.steps):  # a kill may have come before the watch's turn
-            self._after_record("check")
-        converged = sample(self._model, self._settings, chain, self._pool, self._show)
-        return "converged" if converged else "max_steps"
+    def _follow(self, display: Display) -> Ending | stalls.Stall:
+        """A stall ends the sampler, whose state in memory a cut would put out of date."""
+        for event in sample(self._model, self._settings, self._chain, self._pool):
+            if isinstance(event, Finished):
+                return "converged" if event.converged else "max_steps"
+            if isinstance(event, Progress):
+                self._progress = event
+                display.show(event)
+            elif stall := self._stall_to_act_on():
+                return stall
+        raise AssertionError("the sampler's last event is Finished")
 
-    def _after_record(self, name: str) -> None:
-        if name != "check":
-            return
+    def _stall_to_act_on(self) -> stalls.Stall | None:
         stall = stalls.find(self._chain)
         if stall and self._on_stall != "continue":
-            raise _Stalled(stall)
+            return stall
         if stall:
             self._chain.record("stall", reason=stall.reason)
             if not self._in_stall:
                 log.warning("stall: %s; going on", stall.reason)
         self._in_stall = stall is not None
+        return None
 
     def _recover(self, stall: stalls.Stall) -> bool:
         cuts = sum(cut["reason"].startswith(_STALL) for cut in self._chain.cuts)
@@ -89,18 +88,15 @@ class Session:
         log.warning("stall: %s; stopping after %d cuts", stall.reason, cuts)
         return False
 
-    def _show(self, progress: Progress) -> None:
-        self._progress = progress
-        self._display.show(progress)
-
     def _pause(self) -> None:
         """Between batches of likelihood calls it is safe to commit, and to stop."""
         self._stop.check()
+        self._account()
         self._chain.commit_if_due()
 
-    def _effort(self) -> Effort:
+    def _account(self) -> None:
         left = self._progress and self._progress.seconds_left
-        return Effort(
+        self._chain.effort = Effort(
             self._calls_before + self._pool.calls,
             self._cpu_offset + time.process_time() + self._pool.worker_cpu_seconds,
             math.nan if left is None else float(left or 0),

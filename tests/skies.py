@@ -4,7 +4,7 @@ import numpy as np
 from astropy.io import fits
 from astropy.wcs import WCS
 
-from dustlane.config import parse_config
+from dustlane.configuration import parse_config
 from dustlane.data.image import read_observation
 
 RA, DEC, SCALE = 150.0, 50.0, 1.5
@@ -62,4 +62,4 @@ def configure(image, target=None, **data):
 
 
 def observe(image, target=None, **data):
-    return read_observation(configure(image, target, **data))
+    return read_observation(configure(image, target, **data).images[0])

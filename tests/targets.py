@@ -1,9 +1,11 @@
 """Likelihoods with known answers, as models for the sampler."""
 
+import copy
+
 import numpy as np
 from scipy.special import ndtri
 
-from dustlane.protocol import Evaluation, Parameter, Prior, Shear
+from dustlane.model import Evaluation, FluxCoordinate, Model, Ordering, Parameter, Prior
 
 HALF_WIDTH = 30.0
 
@@ -14,29 +16,16 @@ def box(dimension):
     )
 
 
-class Toy:
+class Toy(Model):
     """Each likelihood is a normalised density well inside the box, which fixes the evidence."""
-
-    integrated = ()
-    shear = None
-    noisy = False
 
     def __init__(self, dimension=15):
         self.dimension = dimension
         self.sampled = box(dimension)
         self.log_evidence = -dimension * np.log(2 * HALF_WIDTH)
 
-    def allowed(self, points):
-        return np.ones(len(points), dtype=bool)
-
-    def evaluate(self, points, seeds, sheared):
+    def evaluate(self, points, seeds):
         return Evaluation(self.log_likelihood(points), points.copy())
-
-    def mirrors(self, points):
-        return []
-
-    def refined(self):
-        return None
 
 
 def unit_gaussian(z):
@@ -121,16 +110,17 @@ class Noisy(Gaussian):
         super().__init__(dimension)
         self.scatter = scatter
 
-    def evaluate(self, points, seeds, sheared):
+    def evaluate(self, points, seeds):
         noise = self.scatter * ndtri((seeds + 0.5) / 2.0**63) - self.scatter**2 / 2
         return Evaluation(self.log_likelihood(points) + noise, points.copy())
 
 
 class Unconstraining(Toy):
-    """No likelihood at all, under every kind of prior, an ordering and a shear."""
+    """No likelihood at all, under every kind of prior, an ordering and a flux coordinate."""
 
-    shear = Shear("log_L", -1, 1)
-    orderings = (("R_s", "R_d"),)
+    flux_coordinates = (FluxCoordinate("log_L", -1, 1),)
+    shifted = False
+    orderings = (Ordering("R_s", "R_d"),)
 
     def __init__(self):
         self.log_evidence = 0.0
@@ -143,12 +133,14 @@ class Unconstraining(Toy):
             Parameter("sigma", Prior("normal", low=0, sd=50)),
         )
 
-    def allowed(self, points):
-        return points[:, 3] <= points[:, 2]
+    def reparameterised(self):
+        model = copy.copy(self)
+        model.shifted = True
+        return model
 
-    def evaluate(self, points, seeds, sheared):
+    def evaluate(self, points, seeds):
         values = points.copy()
-        if sheared:
+        if self.shifted:
             values[:, 0] += 43 + np.log10(1 + points[:, 1])
         return Evaluation(np.zeros(len(points)), values)
 

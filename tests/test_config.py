@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dustlane.config import load_config, parse_config, to_yaml
+from dustlane.config.reading import to_yaml
+from dustlane.configuration import load_config, parse_config
+from dustlane.dust.config import DustConfig
 from dustlane.errors import InputError
-from dustlane.models.parameters import ParameterSet, Slot
-from dustlane.protocol import Prior
-from dustlane.schema.dust import DustConfig
+from dustlane.model import Prior
+from dustlane.parameters import ParameterSet, Slot
 
 EXAMPLE = Path(__file__).parents[1] / "configs" / "fgc79_mock" / "config.yaml"
 TEXT = EXAMPLE.read_text()

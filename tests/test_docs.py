@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.kills import write_small_galaxy
-from dustlane.schema.dust import DustConfig
-from dustlane.schema.rotation import RotationConfig
+from dustlane.dust.config import DustConfig
+from dustlane.rotation.config import RotationConfig
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -91,15 +91,15 @@ def test_a_long_scale_length_adds_no_rounding_noise_to_a_deep_image():
 
 
 @given(st.integers(0, 2**32))
-def test_the_shear_changes_coordinates_and_nothing_else(problem, seed):
+def test_the_flux_coordinate_changes_coordinates_and_nothing_else(problem, seed):
     points = priors.draw(problem.model, 3, np.random.default_rng(seed))
     points[:, 0], seeds = [-0.3, 0, 0.2], np.zeros(3, np.uint64)
-    sheared = problem.model.evaluate(points, seeds, sheared=True)
-    plain = problem.model.evaluate(sheared.values, seeds, sheared=False)
-    assert not np.isnan(sheared.log_likelihood).any()
-    np.testing.assert_allclose(plain.log_likelihood, sheared.log_likelihood, rtol=1e-6)
-    brighter = problem.model.evaluate(points + np.eye(15)[0], seeds, sheared=True)
-    np.testing.assert_allclose(brighter.values - sheared.values, [np.eye(15)[0]] * 3, atol=1e-12)
+    shifted = problem.model.reparameterised().evaluate(points, seeds)
+    plain = problem.model.evaluate(shifted.values, seeds)
+    assert not np.isnan(shifted.log_likelihood).any()
+    np.testing.assert_allclose(plain.log_likelihood, shifted.log_likelihood, rtol=1e-6)
+    brighter = problem.model.reparameterised().evaluate(points + np.eye(15)[0], seeds)
+    np.testing.assert_allclose(brighter.values - shifted.values, [np.eye(15)[0]] * 3, atol=1e-12)
 
 
 def test_light_from_outside_the_frame_spreads_into_it(problem, truth, tmp_path):
@@ -126,7 +126,7 @@ def test_the_components_add_up(problem, truth):
 def test_finer_levels_converge_and_end(problem, truth):
     model, values = problem.model, []
     while model:
-        values.append(model.evaluate(point(problem, truth), NO_SEEDS, False).log_likelihood[0])
+        values.append(model.evaluate(point(problem, truth), NO_SEEDS).log_likelihood[0])
         model = model.refined()
     assert len(values) == 5
     assert abs(values[0] - values[-1]) < 0.3
@@ -135,7 +135,7 @@ def test_finer_levels_converge_and_end(problem, truth):
 
 def test_a_pickled_model_gives_the_same_bits(problem, truth):
     copy = pickle.loads(pickle.dumps(problem.model))
-    result = copy.evaluate(point(problem, truth), NO_SEEDS, False)
+    result = copy.evaluate(point(problem, truth), NO_SEEDS)
     assert result.log_likelihood[0] == problem.log_likelihood(truth)
 
 

@@ -12,6 +12,8 @@ import dustlane
 from dustlane.cli import main
 
 STORED = sorted((Path(__file__).parent / "data").glob("format_*/*/chain.h5"))
+UNFINISHED = [file for file in STORED if file.parent.name.endswith("unfinished")]
+STORED = [file for file in STORED if file not in UNFINISHED]
 
 
 @pytest.fixture(params=STORED, ids=lambda file: "-".join(file.parts[-3:-1]))
@@ -49,6 +51,30 @@ def test_a_stored_run_goes_on_to_the_same_posterior(folder, step):
     run = dustlane.fit(folder / "config.yaml", folder, workers=1)
     assert run.state == "converged"
     np.testing.assert_array_equal(run.read("values", 0, step), kept)
+    assert_same_posterior(run, stored)
+
+
+def assert_same_posterior(run, stored):
     for name, known in stored.items():
         width = (known["p84"] - known["p16"]) / 2
         assert abs(run.summary["parameters"][name]["median"] - known["median"]) < 0.5 * width
+
+
+@pytest.mark.parametrize("file", UNFINISHED, ids=lambda file: file.parent.name)
+def test_an_unfinished_run_keeps_its_priors_and_reaches_its_releases_posterior(file, tmp_path):
+    """The config is the user's own, which leaves out all that has a default."""
+    folder = shutil.copytree(file.parent, tmp_path / "run")
+    stored = json.loads((folder / "summary.json").read_text())
+    summary = dustlane.write_report(folder)
+    assert not summary["converged"]
+    for name, known in stored["parameters"].items():
+        assert summary["parameters"][name]["median"] == pytest.approx(known["median"])
+
+    before = dustlane.open_run(folder)
+    kept, model = before.read("values"), before.build_model()
+    last = model.evaluate(kept[-1, :, : len(model.sampled)], np.zeros(len(kept[-1]), np.uint64))
+    np.testing.assert_allclose(last.log_likelihood, before.read("log_likelihood")[-1], atol=0.5)
+    run = dustlane.fit(folder / "inputs" / "config.yaml", folder, workers=1)
+    assert run.state == "converged"
+    np.testing.assert_array_equal(run.read("values", 0, len(kept)), kept)
+    assert_same_posterior(run, json.loads((folder / "finished.json").read_text()))

@@ -145,7 +145,7 @@ def test_only_the_cut_out_of_a_tile_is_read(tmp_path):
     tile[900:1100, 900:1100] = photons(SKY + blob(sky_wcs((200, 200)), (200, 200)))
     config = configure(save(tmp_path / "tile.fits", tile, sky_wcs(tile.shape)), {"d25": 60})
     tracemalloc.start()
-    seen = read_observation(config)
+    seen = read_observation(config.images[0])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert np.array_equal(seen.data, tile[950:1050, 950:1050])
@@ -165,7 +165,7 @@ def test_with_no_d25_the_cut_out_follows_the_galaxy(tmp_path):
 def test_the_whole_grid_agrees_with_the_cut_out(tmp_path):
     image = save(tmp_path / "a.fits", COUNTS / np.float32(EXPOSURE), UPRIGHT)
     config = configure(image, response=None, size=60)
-    part, whole = read_observation(config), read_observation(config, whole=True)
+    part, whole = read_observation(config.images[0]), read_observation(config.images[0], whole=True)
     assert part.data.shape == (40, 40)
     assert np.array_equal(whole.data, COUNTS)
     assert np.allclose(whole.response, EXPOSURE)

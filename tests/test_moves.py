@@ -8,9 +8,9 @@ from targets import Banana, Gaussian, TwoModes
 
 from dustlane.inference.mixture import NU, Mixture, refit
 from dustlane.inference.moves import MixtureMove, SurrogateMove, advance
-from dustlane.inference.pools import Pool
 from dustlane.inference.surrogate import Surrogate
 from dustlane.inference.target import Target, stream
+from dustlane.parallel.pools import Pool
 
 WALKERS, STEPS = 2000, 40
 TARGETS = [Gaussian(), Banana(), TwoModes()]

@@ -16,10 +16,9 @@ from slurm_cluster import PATH, wait_for
 
 import dustlane
 from benchmarks.kills import write_small_galaxy
-from dustlane.cluster import resources
-from dustlane.inference import local
 from dustlane.inference.interfaces import Step
-from dustlane.inference.pools import Pool, WorkerError, divide
+from dustlane.parallel import local, resources
+from dustlane.parallel.pools import Pool, WorkerError, divide
 
 MPIEXEC = shutil.which("mpiexec", path=PATH)
 SHORT = ["sampler.max_steps=25", "sampler.walkers=10"]
@@ -28,7 +27,7 @@ needs_mpi = pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec; the mpich whe
 
 def batch(count):
     rng = np.random.default_rng(count)
-    return rng.normal(size=(count, 3)), rng.integers(2**63, size=count, dtype=np.uint64), False
+    return rng.normal(size=(count, 3)), rng.integers(2**63, size=count, dtype=np.uint64)
 
 
 def command(model, config, run, overrides, ranks=1):
@@ -51,7 +50,7 @@ def eager(monkeypatch):
 class ManyHands(Pool):
     def __init__(self, hands):
         super().__init__()
-        self._hands = lambda calls: hands
+        self._worker_count = lambda calls: hands
 
 
 @given(st.integers(1, 40), st.integers(1, 60))
@@ -104,14 +103,14 @@ def test_a_local_workers_failure_is_raised(eager, model, message):
 def test_an_unguarded_script_runs_once_and_a_kill_leaves_no_orphan(tmp_path):
     (tmp_path / "script.py").write_text(
         "import numpy as np, toys\n"
-        "from dustlane.inference.local import LocalPool\n"
+        "from dustlane.parallel.local import LocalPool\n"
         "pool = LocalPool(2)\n"
         "pool.load(toys.Telltale())\n"
         "for _ in range(2):\n"
-        "    found = pool.evaluate(np.zeros((60, 3)), np.zeros(60, 'u8'), False)\n"
+        "    found = pool.evaluate(np.zeros((60, 3)), np.zeros(60, 'u8'))\n"
         "print(*{int(pid) for pid in found.values[:, 0]}, flush=True)\n"
         "pool.load(toys.Telltale())\n"
-        "pool.evaluate(np.zeros((10**5, 3)), np.zeros(10**5, 'u8'), False)\n"
+        "pool.evaluate(np.zeros((10**5, 3)), np.zeros(10**5, 'u8'))\n"
     )
     environment = os.environ | {"PYTHONPATH": str(Path(toys.__file__).parent)}
     words = [sys.executable, tmp_path / "script.py"]

@@ -11,7 +11,7 @@ from skies import DEC, EXPOSURE, RA, SKY, blob, configure, photons, save, sky_wc
 
 import dustlane
 from dustlane.cli import main
-from dustlane.config import load_config
+from dustlane.configuration import load_config
 from dustlane.data.image import read_observation
 from dustlane.problem import Problem
 
@@ -114,10 +114,12 @@ def test_check_draws_and_points_at_a_range_that_misses(tmp_path, capsys):
 def test_a_noise_free_mock_is_the_skirt_image(tmp_path):
     truth = ["--set", "truth.tau=2.11", "--truth", MOCK / "truth.json"]
     assert run("mock", MOCK / "config.yaml", "-o", tmp_path, "--no-noise", *truth) == 0
-    seen = read_observation(load_config(tmp_path / "config.yaml"))
+    seen = read_observation(load_config(tmp_path / "config.yaml").images[0])
     skirt = fits.getdata(MOCK / "fgc79_mock-fd-expected.fits")
     assert np.sum((seen.data - skirt) ** 2 / skirt) < 1
-    assert np.array_equal(seen.good, read_observation(load_config(MOCK / "config.yaml")).good)
+    assert np.array_equal(
+        seen.good, read_observation(load_config(MOCK / "config.yaml").images[0]).good
+    )
     assert load_config(tmp_path / "config.yaml").truth == TRUTH
 
 

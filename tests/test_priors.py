@@ -9,9 +9,9 @@ from targets import Unconstraining
 
 from dustlane import InputError
 from dustlane.inference import priors, reweighting
-from dustlane.inference.pools import Pool
 from dustlane.inference.target import NormalTarget, stream
-from dustlane.protocol import Parameter, Prior
+from dustlane.model import Parameter, Prior
+from dustlane.parallel.pools import Pool
 
 KNOWN = [
     (Prior("uniform", -2, 5), stats.uniform(-2, 7)),

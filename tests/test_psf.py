@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 from skies import save
 
+from dustlane.config.image import ImageData
 from dustlane.data.bands import BANDS, Band
 from dustlane.data.psf import core_width, make_psf
 from dustlane.errors import InputError
-from dustlane.schema.image import ImageData
 
 FUV = BANDS["galex_fuv"]
 

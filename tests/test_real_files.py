@@ -6,7 +6,7 @@ from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from skies import SCALE, configure, save, sky_wcs
 
-from dustlane.config import parse_config
+from dustlane.configuration import parse_config
 from dustlane.data.image import read_observation
 from dustlane.data.measure import measure
 from dustlane.errors import InputError
@@ -18,7 +18,7 @@ FUV = "galex/UGC10679_FUV_int.fits"
 
 def read(shared, image, target, **data):
     contents = {"data": {"image": image, **data}, "target": {**target, "distance": 144}}
-    return read_observation(parse_config(contents, shared))
+    return read_observation(parse_config(contents, shared).images[0])
 
 
 @pytest.mark.parametrize(("band", "seconds", "counts"), [("FUV", 146, 150), ("NUV", 133, 716)])
@@ -89,7 +89,7 @@ def test_region_files_cover_their_areas(shared, tmp_path):
         config = configure(
             image, target, mask=shared / "regions" / name, size="whole", neighbours="keep"
         )
-        return np.sum(~read_observation(config).good)
+        return np.sum(~read_observation(config.images[0]).good)
 
     radii = np.array([13.417217, 13.208331, 13.777824, 9.3807829, 4.0959641])
     area = masked("ic3478rss_256.reg", (256, 270), sky_wcs((256, 270)), {})

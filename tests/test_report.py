@@ -19,14 +19,13 @@ from scipy import stats
 import dustlane
 from benchmarks.report import MOCK, TRUTH, write_run
 from dustlane.cli import main
-from dustlane.config import load_config
+from dustlane.dust import findings as dust_disc
+from dustlane.dust.planes import draw_sample
+from dustlane.dust.predictions import predict
 from dustlane.inference import priors
 from dustlane.inference.interfaces import Step
-from dustlane.prepare.mock import write_mock
-from dustlane.report import build, dust_disc, latex, page, style
-from dustlane.report.dust_planes import draw_sample
-from dustlane.report.dust_predictions import predict
-from dustlane.report.findings import Plate
+from dustlane.report import build, latex, page, style
+from dustlane.report.findings import ReportFigure
 from dustlane.report.posterior import Posterior
 from dustlane.report.sky import draw_compass
 from dustlane.report.summary import format_table
@@ -372,7 +371,7 @@ def test_a_mock_with_no_sky_at_all_is_a_good_fit(tmp_path, summarise):
     dark += [
         f"{part}.{name}=0" for part in ("parameters", "truth") for name in ("bg", "bg_x", "bg_y")
     ]
-    problem = dustlane.load(write_mock(load_config(MOCK / "config.yaml", dark), tmp_path / "mock"))
+    problem = dustlane.load(dustlane.mock(MOCK / "config.yaml", tmp_path / "mock", overrides=dark))
     folder = write_run(tmp_path / "run", problem, TRUTH, WIDTH, steps=50, walkers=32, tau=3)
     assert summarise(folder)["goodness_of_fit"]["good"]
     assert np.isfinite(fits.getdata(folder / "model.fits")).all()
@@ -389,8 +388,11 @@ def test_a_failure_in_the_models_part_leaves_the_summary(tmp_path, monkeypatch):
 
 
 def test_one_failed_figure_does_not_stop_the_others(tmp_path, caplog):
-    plates = [Plate("a", "", "", lambda: 1 / 0), Plate("b", "", "", lambda: Figure((1, 1)))]
-    page.save_plates(tmp_path, plates)
+    figures = [
+        ReportFigure("a", "", "", lambda: 1 / 0),
+        ReportFigure("b", "", "", lambda: Figure((1, 1))),
+    ]
+    page.save_figures(tmp_path, figures)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["b.pdf", "b.png"]
     assert "Could not draw the figure a" in caplog.text
 

@@ -13,7 +13,7 @@ import dustlane
 from benchmarks import rotation as benchmark
 from benchmarks import rotation_mocks as mocks
 from dustlane.cli import main
-from dustlane.config import load_config
+from dustlane.configuration import load_config
 from dustlane.inference import priors
 from dustlane.report.constraints import count_modes
 
@@ -100,7 +100,7 @@ def test_the_evidence_is_the_likelihoods_mean_over_the_prior(tmp_path):
     config = benchmark.mock_config(tmp_path, mocks.Galaxy(), mocks.arms, 40, rng, **sections)
     result, count = benchmark.fit(config), 100_000
     points = priors.draw(result.model, count, rng)
-    heights = result.model.evaluate(points, np.zeros(count, np.uint64), False).log_likelihood
+    heights = result.model.evaluate(points, np.zeros(count, np.uint64)).log_likelihood
     assert result.log_evidence == pytest.approx(logsumexp(heights) - np.log(count), abs=0.2)
 
 

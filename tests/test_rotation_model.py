@@ -13,12 +13,12 @@ from scipy.stats import multivariate_normal
 
 from benchmarks import rotation_mocks as mocks
 from dustlane import InputError
-from dustlane.config import parse_config
+from dustlane.configuration import parse_config
 from dustlane.inference import priors
-from dustlane.models import rotation
-from dustlane.models.rotation_kernel import Flow, knot_radii
-from dustlane.models.rotation_residuals import Residuals, coarse_to_fine, nearest_predecessors
-from dustlane.models.rotation_survey import survey
+from dustlane.rotation import model as rotation
+from dustlane.rotation.guess import survey
+from dustlane.rotation.kernel import Flow, knot_radii
+from dustlane.rotation.residuals import Residuals, coarse_to_fine, nearest_predecessors
 
 GALAXY = mocks.Galaxy()
 POINT = {"pa": 62.0, "incl": 50.0, "x_c": 0.3, "y_c": -0.1, "r_turn": 2.0, "roughness": 20.0}
@@ -35,14 +35,14 @@ def make(tmp_path_factory):
         v = galaxy.velocities(x, y) + mocks.arms(x, y, dv, np.random.default_rng(1))
         table = mocks.write_table(folder / "v.csv", x, y, v, dv)
         config = parse_config({"model": "rotation", "data": {"table": table}, **sections}, folder)
-        return rotation.build(config, rotation.read_data(config))
+        return rotation.RotationModel(config, rotation.read_data(config))
 
     return make
 
 
 def evaluate(model, values, count=1):
     point = [values[parameter.name] for parameter in model.sampled]
-    return model.evaluate(np.tile(point, (count, 1)), np.arange(count, dtype=np.uint64), False)
+    return model.evaluate(np.tile(point, (count, 1)), np.arange(count, dtype=np.uint64))
 
 
 def covariances(x, y, dv, sigma_los, l_los, fine_share, white_scale, blur_scale, l_noise):
@@ -173,8 +173,8 @@ def test_the_arctan_curve_reaches_half_its_limit_at_the_turnover():
 def test_a_row_depends_on_its_own_point_and_seed_alone(make, options):
     model = make(rotation=options)
     points, seeds = priors.draw(model, 9, np.random.default_rng(0)), np.arange(9, dtype=np.uint64)
-    together = model.evaluate(points, seeds, False)
-    apart = pickle.loads(pickle.dumps(model)).evaluate(points[::-4], seeds[::-4], False)
+    together = model.evaluate(points, seeds)
+    apart = pickle.loads(pickle.dumps(model)).evaluate(points[::-4], seeds[::-4])
     assert np.isfinite(together.log_likelihood).all()
     assert np.array_equal(together.log_likelihood[::-4], apart.log_likelihood)
     assert np.array_equal(together.values[::-4], apart.values)

@@ -10,21 +10,25 @@ from targets import Banana, Gaussian, Gridded, Noisy, Toy, TwoModes, Unconstrain
 
 from benchmarks.memory import MemoryChain
 from dustlane import InputError
+from dustlane.config.sampler import SamplerConfig
 from dustlane.inference import learning
 from dustlane.inference.burn_in import Plan
-from dustlane.inference.checkpoints import unpack
+from dustlane.inference.checkpoints import cached, unpack
+from dustlane.inference.interfaces import Finished, Progress
 from dustlane.inference.optimiser import Optimiser
-from dustlane.inference.pools import Pool
 from dustlane.inference.resolution import at_resolution
 from dustlane.inference.sampler import sample
 from dustlane.inference.target import NormalTarget
-from dustlane.schema.sampler import SamplerConfig
+from dustlane.parallel.pools import Pool
 
 
 def fit(model, chain=None, converges=True, progress=lambda _: None, **settings):
     chain = chain or MemoryChain()
     settings = SamplerConfig(**{"max_steps": 20_000, **settings})
-    assert sample(model, settings, chain, Pool(), progress) == converges
+    for event in sample(model, settings, chain, Pool()):
+        if isinstance(event, Progress):
+            progress(event)
+    assert event == Finished(converges)
     return chain
 
 
@@ -270,7 +274,7 @@ def test_a_chain_killed_again_and_again_equals_an_unbroken_one(case):
 def test_a_cut_chain_grows_back_the_same(case):
     model, settings = CASES[case]
     whole = unbroken(case)
-    plans = [step for step, _ in whole.history("plan")]
+    plans = [step for step, _ in whole.history(cached("plan"))]
     for step in (0, plans[1], plans[-1] - 1, plans[-1], whole.history("check")[-1][0]):
         chain = copy.deepcopy(whole)
         chain.truncate(step, reseed=False, reason="")
@@ -281,7 +285,7 @@ def test_rival_surrogates_are_stored_and_keep_the_posterior_exact(monkeypatch):
     monkeypatch.setattr(learning, "HARD_ROUNDS", 1)
     model = Banana(4)
     chain = fit(model, ess=4000)
-    rivals = unpack(Plan, chain.recall("plan")).guide.lessons.rivals
+    rivals = unpack(Plan, chain.recall(cached("plan"))).guide.lessons.rivals
     assert len({rival.network.first.tobytes() for rival in rivals}) == learning.RIVALS
     assert_is_solved(model, chain)
 
@@ -303,5 +307,5 @@ def test_higher_limits_carry_on_the_same_chain_and_a_reseed_does_not():
 def test_a_finished_fit_costs_nothing_to_run_again():
     model, _ = CASES["noisy"]
     pool, chain = Pool(), copy.deepcopy(unbroken("noisy"))
-    assert sample(model, SamplerConfig(walkers=32, ess=500), chain, pool, lambda _: None)
+    assert [*sample(model, SamplerConfig(walkers=32, ess=500), chain, pool)][-1].converged
     assert pool.calls == 0

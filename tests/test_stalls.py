@@ -10,11 +10,11 @@ from benchmarks.kills import write_small_galaxy
 from benchmarks.memory import MemoryChain
 from dustlane import session
 from dustlane.cli import main
+from dustlane.config.sampler import SamplerConfig
 from dustlane.inference import stalls
 from dustlane.inference.interfaces import Step
-from dustlane.inference.pools import Pool
 from dustlane.inference.sampler import sample
-from dustlane.schema.sampler import SamplerConfig
+from dustlane.parallel.pools import Pool
 from dustlane.store.chain import ChainWriter
 
 LUCKY = [
@@ -45,7 +45,7 @@ def test_a_walker_that_stops_is_dated_to_its_last_move(tmp_path):
 
 def test_heavy_noise_is_a_stall_though_no_walker_stands_out():
     chain, settings = MemoryChain(), SamplerConfig(moves="stretch", walkers=16, max_steps=1500)
-    sample(Noisy(4, scatter=3.5), settings, chain, Pool(), lambda _: None)
+    list(sample(Noisy(4, scatter=3.5), settings, chain, Pool()))
     assert "walkers stopped moving" in stalls.find(chain).reason
 
 

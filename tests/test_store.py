@@ -23,7 +23,7 @@ from dustlane.inference.interfaces import Step
 from dustlane.store import chain as store
 from dustlane.store.chain import ChainWriter
 from dustlane.store.files import is_locked, sole_writer
-from dustlane.store.tables import Table, TableFile
+from dustlane.store.tables import Dataset, TableFile
 
 NAMES = ("a", "β", "c")
 WALKERS = 6
@@ -213,7 +213,7 @@ def test_a_reader_keeps_its_snapshot_while_the_file_is_replaced(chain, tmp_path)
 
 
 def test_spare_rows_cost_neither_memory_nor_disk(tmp_path):
-    tables = dict.fromkeys("abc", Table(np.dtype(float), 10_000, (113, 15)))
+    tables = dict.fromkeys("abc", Dataset(np.dtype(float), 10_000, (113, 15)))
     tracemalloc.start()
     TableFile.create(tmp_path / "large.h5", tables, {})
     _, peak = tracemalloc.get_traced_memory()

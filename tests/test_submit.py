@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.kills import write_small_galaxy
 from dustlane.cli import main
-from dustlane.schema.slurm import SlurmConfig
+from dustlane.config.slurm import SlurmConfig
 
 MOCK = Path(__file__).parents[1] / "configs" / "fgc79_mock" / "config.yaml"
 

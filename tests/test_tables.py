@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dustlane.data.tables import read_table
+from dustlane.data.targets import read_targets
 from dustlane.errors import InputError
-from dustlane.prepare.targets import read_targets
 
 CLEAN = "name,ra,dec,distance,d25,ebv\nFGC 79,10.477,41.954,160,60,0.06\nB,255.5,-0.5,1700.25,,\n"
 TARGETS = [

@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 from benchmarks import rotation_mocks as mocks
 from dustlane import InputError
-from dustlane.config import parse_config
-from dustlane.models import rotation
+from dustlane.configuration import parse_config
+from dustlane.rotation import model as rotation
 
 GALAXY = mocks.Galaxy(pa=110.0, x_c=0.0, y_c=0.0, v_sys=5000.0)
 RA, DEC, SIDE = 150.0, 60.0, 25
@@ -114,7 +114,7 @@ def test_a_flux_map_gives_the_shape_of_the_light_and_not_of_the_field(tmp_path):
     flux = np.exp(-np.hypot(rows + columns, (rows - columns) / 0.5) / 5) + 0 * image
     hdus = [fits.PrimaryHDU(image, header), fits.ImageHDU(flux, name="FLUX")]
     fits.HDUList(hdus).writeto(tmp_path / "v.fits")
-    model = rotation.build(*read(tmp_path, map="v.fits"))
+    model = rotation.RotationModel(*read(tmp_path, map="v.fits"))
     assert model.sampled[1].prior.mean == pytest.approx(np.sqrt(1 - 0.5**2), abs=0.02)
 
 
@@ -168,7 +168,7 @@ def test_a_maps_file_gives_stars_by_bin_and_gas_by_line(tmp_path):
     assert (stars["dv"], gas["dv"]) == (pytest.approx(5), pytest.approx(2))
     assert_is_the_galaxy(stars)
     assert_is_the_galaxy(gas)
-    model = rotation.build(config, gas)
+    model = rotation.RotationModel(config, gas)
     assert [p.prior.mean for p in model.sampled[:2]] == pytest.approx([105, 0.8])
     assert model.flow.scale == 6
     with pytest.raises(InputError, match="did you mean OII-3727"):
@@ -177,7 +177,7 @@ def test_a_maps_file_gives_stars_by_bin_and_gas_by_line(tmp_path):
 
 def test_a_maps_file_without_photometry_takes_the_angle_from_the_data(tmp_path):
     maps_file(tmp_path / "maps.fits", (0.0, 0.0, 1.0))
-    model = rotation.build(*read(tmp_path, map="maps.fits"))
+    model = rotation.RotationModel(*read(tmp_path, map="maps.fits"))
     assert model.sampled[0].prior.mean == pytest.approx(GALAXY.pa, abs=1)
 
 

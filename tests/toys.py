@@ -16,34 +16,24 @@ from unittest import mock
 
 import numpy as np
 
-from dustlane.protocol import Evaluation, Parameter, Prior
+from dustlane.model import Evaluation, Model, Prior, kind, kind_names
+from dustlane.parameters import ParameterSet, Slot
 
 
-class Ball:
+class Ball(Model):
     """A unit Gaussian in three dimensions."""
 
-    sampled = tuple(Parameter(name, Prior("uniform", -10, 10)) for name in "xyz")
-    integrated = ()
-    shear = None
-    noisy = False
+    parameters = ParameterSet([Slot(name, Prior("uniform", -10, 10)) for name in "xyz"], {})
+    sampled = parameters.free
 
-    def allowed(self, points):
-        return np.ones(len(points), bool)
-
-    def evaluate(self, points, seeds, sheared):
+    def evaluate(self, points, seeds):
         return Evaluation(-(points**2).sum(axis=1) / 2, points.copy())
-
-    def mirrors(self, points):
-        return []
-
-    def refined(self):
-        return None
 
 
 class Slow(Ball):
-    def evaluate(self, points, seeds, sheared):
+    def evaluate(self, points, seeds):
         time.sleep(2e-4 * len(points))
-        return super().evaluate(points, seeds, sheared)
+        return super().evaluate(points, seeds)
 
 
 class Telltale(Ball):
@@ -52,7 +42,7 @@ class Telltale(Ball):
     def __init__(self, label=0.0):
         self.label = label
 
-    def evaluate(self, points, seeds, sheared):
+    def evaluate(self, points, seeds):
         from threadpoolctl import threadpool_info
 
         time.sleep(0.01 * len(points))
@@ -71,12 +61,12 @@ class Photons(Ball):
     def tally(self, point, seed, parts):
         return np.array([sum(hash((seed, part)) % 1000 for part in parts)])
 
-    def finish(self, point, tally, sheared):
+    def finish(self, point, tally):
         return Evaluation(-(point @ point) / 2 + tally * 1e-4, point[None].copy())
 
-    def evaluate(self, points, seeds, sheared):
+    def evaluate(self, points, seeds):
         rows = [
-            self.finish(point, self.tally(point, int(seed), range(self.parts)), sheared)
+            self.finish(point, self.tally(point, int(seed), range(self.parts)))
             for point, seed in zip(points, seeds, strict=True)
         ]
         return Evaluation(*map(np.concatenate, zip(*rows, strict=True)))
@@ -88,8 +78,8 @@ class Lucky(Ball):
     noisy = True
     batches_to_luck = 2400
 
-    def evaluate(self, points, seeds, sheared):
-        result = super().evaluate(points, seeds, sheared)
+    def evaluate(self, points, seeds):
+        result = super().evaluate(points, seeds)
         self.batches_to_luck -= 1
         result.log_likelihood[0] += 60 * (self.batches_to_luck == 0)
         return result
@@ -105,10 +95,10 @@ class Raises(Slow):
     def __init__(self):
         self.home = os.getpid()
 
-    def evaluate(self, points, seeds, sheared):
+    def evaluate(self, points, seeds):
         if os.getpid() != self.home:
             self.fail()
-        return super().evaluate(points, seeds, sheared)
+        return super().evaluate(points, seeds)
 
     def fail(self):
         raise ZeroDivisionError("a toy's own fault")
@@ -150,8 +140,9 @@ def fitting(name):
                 *((sys.modules.__setitem__, module, real) if real else (sys.modules.pop, module))
             )
         if name != "real":
-            kind = SimpleNamespace(read_data=lambda config: {}, build=lambda *_: globals()[name]())
-            stack.enter_context(mock.patch("dustlane.models.kind", return_value=kind))
+            for method, stub in {"read_data": dict, "build": globals()[name]}.items():
+                for real in map(kind, kind_names()):
+                    stack.enter_context(mock.patch.object(real, method, lambda *_, s=stub: s()))
         yield
 
 

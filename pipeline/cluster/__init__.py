@@ -1,1 +1,1 @@
-"""Job scripts, submission and signals."""
+"""Job scripts and submission."""

@@ -11,11 +11,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
+from ..config.common import Config
+from ..config.sampler import FEWEST_DEFAULT_WALKERS
+from ..config.slurm import SlurmConfig
 from ..errors import InputError
-from ..schema.common import Config
-from ..schema.dust import DustConfig
-from ..schema.sampler import FEWEST_DEFAULT_WALKERS
-from ..schema.slurm import SlurmConfig
+from ..model import kind
 from ..store.run import CHAIN, CONFIG
 
 _DIVIDER = "# ---- `dustlane submit` writes its own lines above this one ----\n"
@@ -26,7 +26,7 @@ _MOST_TASKS = 1000  # Slurm's default MaxArraySize refuses indices beyond that
 _USERS_OWN = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_MPI_TYPE")
 
 
-class Fit(NamedTuple):
+class Job(NamedTuple):
     config: Path
     run: Path
 
@@ -40,9 +40,9 @@ def template() -> str:
     return files("dustlane.slurm").joinpath("fit.sbatch").read_text("utf-8")
 
 
-def place(configs: Sequence[Path], folder: Path) -> list[Fit]:
+def place(configs: Sequence[Path], folder: Path) -> list[Job]:
     """A run folder for each config. It depends on the path alone, so resubmitting resumes."""
-    fits: dict[Path, Fit] = {}
+    fits: dict[Path, Job] = {}
     for config in dict.fromkeys(path.parent.resolve() / path.name for path in configs):
         if config.name == CONFIG and (config.parent / CHAIN).exists():
             run = config.parent
@@ -54,7 +54,7 @@ def place(configs: Sequence[Path], folder: Path) -> list[Fit]:
             )
         if run in fits:
             raise InputError(f"{fits[run].config} and {config} would share the run folder {run}")
-        fits[run] = Fit(config, run)
+        fits[run] = Job(config, run)
     return list(fits.values())
 
 
@@ -63,11 +63,8 @@ def size(config: Config) -> Size:
     asked, walkers = config.slurm, config.sampler.walkers or FEWEST_DEFAULT_WALKERS
     # The stretch move offers half of the walkers at a time, and one fast call is too small a task.
     proposals = math.ceil(walkers / 2)
-    parts, usual_ranks = 1, 1
-    if isinstance(config, DustConfig) and config.engine.name == "montecarlo":
-        from rt_core.montecarlo import batches
-
-        parts = batches(config.engine.photons)
+    parts, usual_ranks = kind(config.model).parts(config), 1
+    if parts > 1:
         proposals = proposals if config.sampler.moves == "stretch" else walkers
         usual_ranks = min(_PAPER_RANKS, proposals * max(parts // _BATCHES_WORTH_A_RANK, 1) + 1)
     ranks = asked.ranks or (1 if asked.cores else usual_ranks)
@@ -76,11 +73,11 @@ def size(config: Config) -> Size:
     return Size(1, min(asked.cores or _FAST_CORES, proposals * parts))
 
 
-def arrays(fits: list[Fit]) -> list[list[Fit]]:
+def arrays(fits: list[Job]) -> list[list[Job]]:
     return [fits[first : first + _MOST_TASKS] for first in range(0, len(fits), _MOST_TASKS)]
 
 
-def script(fits: Sequence[Fit], slurm: SlurmConfig, size: Size, overrides: Sequence[str]) -> str:
+def script(fits: Sequence[Job], slurm: SlurmConfig, size: Size, overrides: Sequence[str]) -> str:
     """One job, or an array with a task for each fit."""
     name = fits[0].run.name if len(fits) == 1 else "dustlane"
     # A warning as long as the job would stop it as soon as it began.

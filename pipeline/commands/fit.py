@@ -6,9 +6,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..cluster import resources, signals
 from ..errors import Exit, InputError
 from ..fitting import carry_out
+from ..parallel import resources, signals
 
 
 def configure(parser: ArgumentParser) -> None:

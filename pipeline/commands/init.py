@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Exit, InputError
+from ..model import DEFAULT_KIND, kind_names
 
 # Shorthands for config keys
 OPTIONS = {
@@ -35,7 +36,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--targets", type=Path, metavar="TABLE", help="name, ra, dec, distance...: a config each")
     add("-o", "--output", type=Path, default=Path(), help="a .yaml file, or a folder")
     add("--name", help="the target's name (default: from the file's)")
-    add("--model", choices=["dust_disc", "rotation"], default="dust_disc")
+    add("--model", choices=kind_names(), default=DEFAULT_KIND)
     for key, (_, purpose) in OPTIONS.items():
         add(f"--{key.replace('_', '-')}", help=purpose)
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="set any config key")
@@ -43,14 +44,15 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Exit:
-    from ..prepare.targets import Atlas, read_targets
+    from ..data.targets import Atlas, read_targets
+    from ..preparing import names_a_config
 
     atlas = Atlas(arguments.images)
     if arguments.targets is None:
         path = _write(arguments, atlas, {"name": arguments.name, "target": {}}, None)
         print(f"Next: dustlane check {shlex.quote(str(path))}")
         return Exit.DONE
-    if _names_a_file(arguments.output):
+    if names_a_config(arguments.output):
         raise InputError("with --targets, -o is the folder that takes the configs")
     status = Exit.DONE
     for row, image in read_targets(arguments.targets):
@@ -62,16 +64,9 @@ def run(arguments: Namespace) -> Exit:
     return status
 
 
-def _names_a_file(output: Path) -> bool:
-    return output.suffix.lower() in (".yaml", ".yml")
-
-
 def _write(arguments: Namespace, atlas: Any, row: dict[str, Any], image: Path | None) -> Path:
     """A table's values come before the options, which fill its gaps; --set comes before both."""
-    from ..config import overridden
-    from ..prepare import kind
-    from ..prepare.drafts import write_draft
-    from ..prepare.targets import file_stem
+    from ..preparing import init
 
     given: dict[str, Any] = {"name": row["name"], "model": arguments.model, "data": {}}
     given["target"] = dict(row["target"])
@@ -79,17 +74,8 @@ def _write(arguments: Namespace, atlas: Any, row: dict[str, Any], image: Path | 
         if (value := getattr(arguments, key)) is not None:
             given[section].setdefault(key, value)
     image = image or atlas.holding(given["target"].get("ra"), given["target"].get("dec"))
-    given["name"] = given["name"] or image.name.partition(".fit")[0].removesuffix(image.suffix)
-    given = overridden(given, arguments.set)
-    path: Path = arguments.output
-    if not _names_a_file(path):
-        path /= f"{file_stem(str(given['name']))}.yaml"
-    if arguments.model == "dust_disc" and image.suffix.lower() in (".csv", ".ecsv", ".txt", ".dat"):
-        raise InputError(
-            f"{image} is a table, not an image; for velocities add --model rotation, "
-            "and for a list of targets put --targets before it"
-        )
-    draft = kind(arguments.model).draft(image.absolute(), given, file_stem(path.stem))
-    write_draft(draft, path, arguments.overwrite)
-    print(f"Wrote {path}, for {image}", *draft.notes.splitlines(), sep="\n  ")
+    path, notes = init(
+        image, arguments.output, given, overrides=arguments.set, overwrite=arguments.overwrite
+    )
+    print(f"Wrote {path}, for {image}", *notes.splitlines(), sep="\n  ")
     return path

@@ -20,18 +20,15 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Exit:
-    from ..config import load_config
-    from ..prepare.mock import write_mock
+    from ..preparing import mock
 
-    if arguments.seed < 0:
-        raise InputError(f"--seed {arguments.seed}: give a seed of 0 or more")
     truth = _as_overrides(arguments.truth) if arguments.truth else []
-    config = load_config(arguments.config, [*truth, *arguments.set])
-    path = write_mock(
-        config,
+    path = mock(
+        arguments.config,
         arguments.output,
         seed=arguments.seed,
         noise=not arguments.no_noise,
+        overrides=[*truth, *arguments.set],
         overwrite=arguments.overwrite,
     )
     print(f"Wrote {path} and its data\nNext: dustlane fit {shlex.quote(str(path))} -o RUN")
@@ -39,8 +36,8 @@ def run(arguments: Namespace) -> Exit:
 
 
 def _as_overrides(path: Path) -> list[str]:
-    from ..config import MAX_BYTES
-    from ..data.files import read_text
+    from ..config.reading import MAX_BYTES
+    from ..files import read_text
 
     try:
         truth = json.loads(read_text(path, MAX_BYTES))

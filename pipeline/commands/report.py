@@ -31,7 +31,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Exit:
-    from ..cluster.resources import allowed_cores, one_thread
+    from ..parallel.resources import allowed_cores, one_thread
     from ..store.run import CHAIN
 
     if (workers := arguments.workers) is not None and workers < 1:
@@ -47,32 +47,21 @@ def run(arguments: Namespace) -> Exit:
         return _report_many(paths, output, workers or allowed_cores())
 
 
-def _rebuild(path: Path) -> Summary:
-    """If a live fit ends meanwhile, its last report must not be left replaced by an older one."""
-    from ..report.build import write_report
-    from ..store.layout import REPORTING
-    from ..store.run import open_run
-
-    first = open_run(path)
-    summary = write_report(first)
-    latest = open_run(path)
-    if latest.effort.stage == REPORTING and latest.effort != first.effort:
-        return write_report(latest)
-    return summary
-
-
 def _report_one(path: Path) -> Exit:
     from ..report.summary import format_table
+    from ..reporting import write_report
     from ..store.run import PAGE
 
-    print(f"{format_table(_rebuild(path))}\n\nReport: {path / PAGE}")
+    print(f"{format_table(write_report(path))}\n\nReport: {path / PAGE}")
     return Exit.DONE
 
 
 def _attempt(path: Path) -> Summary | _Failure:
     """Whatever is wrong with one run, the others are reported."""
+    from ..reporting import write_report
+
     try:
-        return _rebuild(path)
+        return write_report(path)
     except InputError as error:
         status, cause = Exit.BAD_INPUT, str(error)
     except Exception as error:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from ..errors import Exit, InputError
 
 if TYPE_CHECKING:
-    from ..cluster.jobs import Fit
-    from ..schema.common import Config
+    from ..cluster.jobs import Job
+    from ..config.common import Config
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -53,21 +53,21 @@ def run(arguments: Namespace) -> Exit:
     return Exit.DONE
 
 
-def _announce(job: str, fits: list["Fit"]) -> None:
+def _announce(job: str, fits: list["Job"]) -> None:
     print(f"Submitted job {job}")
     for index, fit in enumerate(fits):
         print(f"  {job}{f'_{index}' if len(fits) > 1 else ''}  {fit.run}")
 
 
-def _group(fits: list["Fit"], overrides: list[str]) -> list[dict["Fit", "Config | None"]]:
+def _group(fits: list["Job"], overrides: list[str]) -> list[dict["Job", "Config | None"]]:
     """Fits that ask the same of Slurm share an array.
 
     A bad config keeps its place, so its task runs if the file is mended in time.
     """
     from ..cluster.jobs import size
-    from ..config import load_config
+    from ..configuration import load_config
 
-    configs: dict[Fit, Config | None] = {}
+    configs: dict[Job, Config | None] = {}
     errors: list[InputError] = []
     for fit in fits:
         try:
@@ -80,7 +80,7 @@ def _group(fits: list["Fit"], overrides: list[str]) -> list[dict["Fit", "Config 
         raise errors[0]
     for failure in errors:
         print(f"dustlane: {failure}\n  Its task will fail; the others go ahead.", file=sys.stderr)
-    groups: dict[object, dict[Fit, Config | None]] = {}
+    groups: dict[object, dict[Job, Config | None]] = {}
     for fit, config in configs.items():
         groups.setdefault(needs.get(fit, next(iter(needs.values()))), {})[fit] = config
     return list(groups.values())

@@ -1,4 +1,4 @@
-"""Filters: calibration, dust properties and the GALEX PSFs."""
+"""Filters: calibration and the GALEX PSFs."""
 
 import re
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Floats
+from ..config.image import ImageSettings
 from ..errors import InputError
-from ..schema.dust import DustConfig
 from .fits import Plane
 
 LIGHT_SPEED = 2.99792458e18  # Angstrom/s
@@ -35,8 +35,6 @@ class ExtendedPsf(NamedTuple):
 @dataclass(frozen=True)
 class Band:
     wavelength: float | None = None  # Angstrom
-    albedo: float | None = None
-    g: float | None = None
     extinction: float | None = None  # A / E(B-V) in the Milky Way
     count_flux: float | None = None  # erg/s/cm2/Angstrom for 1 count/s
     psf: ExtendedPsf | None = None
@@ -45,19 +43,19 @@ class Band:
 FUV_PSF = ExtendedPsf(5.1852, 5.0823, 2.7413e-3, 12.603)
 NUV_PSF = ExtendedPsf(6.6145, 5.9018, 5.1168e-3, 12.755)
 
-# Albedo and g follow Draine's R_V = 3.1 dust. Extinction is from Wyder et al. (2007) in the UV,
-# and from the law of Cardelli, Clayton & Mathis (1989) in the optical.
+# Extinction is from Wyder et al. (2007) in the UV, and from
+# the law of Cardelli, Clayton & Mathis (1989) in the optical.
 BANDS = {
-    "galex_fuv": Band(1538.6, 0.40, 0.66, 8.24, 1.40e-15, FUV_PSF),
-    "galex_nuv": Band(2315.7, 0.50, 0.545, 8.2, 2.06e-16, NUV_PSF),
-    "u": Band(3551.0, 0.640, 0.569, 4.90),
-    "g": Band(4686.0, 0.672, 0.560, 3.79),
-    "V": Band(5470.0, 0.677, 0.538, 3.12),
-    "r": Band(6166.0, 0.676, 0.513, 2.73),
+    "galex_fuv": Band(1538.6, 8.24, 1.40e-15, FUV_PSF),
+    "galex_nuv": Band(2315.7, 8.2, 2.06e-16, NUV_PSF),
+    "u": Band(3551.0, 4.90),
+    "g": Band(4686.0, 3.79),
+    "V": Band(5470.0, 3.12),
+    "r": Band(6166.0, 2.73),
 }
 
 
-def band_name(config: DustConfig, image: Plane | None) -> str | None:
+def band_name(config: ImageSettings, image: Plane | None) -> str | None:
     """The config's band, or else the GALEX band that the header names."""
     written = str(image.keyword("BAND", "FILTER") if image else "").lower()
     galex = image is not None and str(image.keyword("TELESCOP") or "GALEX").upper() == "GALEX"
@@ -81,7 +79,7 @@ def needed(key: str, given: float | None, preset: float | None) -> float:
 
 
 def calibrate(
-    config: DustConfig, band: Band, image: Plane | None, pixel_scale: float
+    config: ImageSettings, band: Band, image: Plane | None, pixel_scale: float
 ) -> tuple[float, str]:
     """The nu F_nu outside the Milky Way that gives a rate of 1, and the rate's unit."""
     data = config.data
@@ -115,7 +113,7 @@ def calibrate(
     return f_nu * LIGHT_SPEED / wavelength, unit
 
 
-def stated_unit(config: DustConfig, image: Plane | None) -> str:
+def stated_unit(config: ImageSettings, image: Plane | None) -> str:
     return config.data.unit or str((image and image.keyword("BUNIT", "SIGUNIT")) or "")
 
 

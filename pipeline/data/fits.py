@@ -14,7 +14,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError
-from .files import require_file
+from ..files import require_file
 
 HUGE = 1e29  # pipelines mark missing pixels with values such as -1.1e30, or with these:
 SENTINELS = (-99, -999, -9999, -99999, -999999, -(2**15), -(2**31))
@@ -165,3 +165,14 @@ def open_plane(path: Path) -> Iterator[Plane]:
         if sum(side > 1 for side in chosen[0].shape) > 2:
             raise InputError(f"{path} is a cube of shape {chosen[0].shape}; save one plane of it")
         yield Plane(path, chosen[0], hdus[0].header)
+
+
+def read_array(path: Path) -> Floats:
+    """The numbers in a file's first array, or in the extension named, with any shape."""
+    file, extension = split_extension(path)
+    with open_fits(file) as hdus, reading(file):
+        chosen = hdus if extension is None else [hdus[extension]]
+        for hdu in chosen:
+            if hdu.is_image and hdu.data is not None:
+                return np.array(hdu.data, float)
+    raise InputError(f"{path} holds no array")

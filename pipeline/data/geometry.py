@@ -1,7 +1,7 @@
 """Where the target lies on an image, and which pixels are cut out around it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from astropy.coordinates import SkyCoord
@@ -9,9 +9,20 @@ from astropy.wcs import WCS, NoConvergence
 
 from ..arrays import Bools, Floats
 from ..errors import InputError
-from ..schema.image import ImageTarget
-from ..schema.rotation import VelocityTarget
 from .fits import Window
+
+
+class Position(Protocol):
+    """A target's place: in ICRS degrees, or in FITS pixels counted from 1."""
+
+    @property
+    def ra(self) -> float | None: ...
+    @property
+    def dec(self) -> float | None: ...
+    @property
+    def x(self) -> float | None: ...
+    @property
+    def y(self) -> float | None: ...
 
 
 @dataclass(frozen=True)
@@ -56,7 +67,7 @@ def tangent_plane(position: Any, pixel_scale: float, centre: Floats) -> Any:
 
 
 def locate(
-    target: ImageTarget | VelocityTarget,
+    target: Position,
     shape: tuple[int, int],
     wcs: Any,
     pixel_scale: float | None,

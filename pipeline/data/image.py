@@ -9,8 +9,8 @@ import numpy as np
 from astropy.coordinates import SkyCoord
 
 from ..arrays import Bools, Floats
+from ..config.image import ImageSettings
 from ..errors import InputError
-from ..schema.dust import DustConfig
 from .bands import BANDS, Band, band_name, calibrate, flux_density, needed, stated_unit
 from .counts import (
     GAUSSIAN,
@@ -38,7 +38,7 @@ BOX = 2.5  # the cut-out's side, in diameters of the galaxy
 NARROWEST = 32.0  # the cut-out's least half-side in pixels, for the sake of the sky
 
 
-def read_observation(config: DustConfig, whole: bool = False) -> Observation:
+def read_observation(config: ImageSettings, whole: bool = False) -> Observation:
     """The cut-out that is fitted or, if `whole`, the input image's full grid."""
     if config.data.image is None:
         raise InputError(
@@ -49,7 +49,7 @@ def read_observation(config: DustConfig, whole: bool = False) -> Observation:
         return frame.whole() if whole else without_neighbours(frame.cut_out(), config)
 
 
-def without_neighbours(observation: Observation, config: DustConfig) -> Observation:
+def without_neighbours(observation: Observation, config: ImageSettings) -> Observation:
     if config.data.neighbours == "keep":
         return observation
     return mask_neighbours(observation, find_neighbours(observation, config.target.d25))
@@ -64,7 +64,7 @@ def mask_neighbours(observation: Observation, circles: list[Circle]) -> Observat
 
 
 @contextmanager
-def open_frame(config: DustConfig) -> Iterator["Frame"]:
+def open_frame(config: ImageSettings) -> Iterator["Frame"]:
     path = config.data.image
     with open_plane(path) if path else nullcontext() as image:
         yield Frame(config, image)
@@ -76,7 +76,7 @@ class Frame:
     With no image, it is the empty frame that the config describes, for a mock to fill.
     """
 
-    def __init__(self, config: DustConfig, image: Plane | None) -> None:
+    def __init__(self, config: ImageSettings, image: Plane | None) -> None:
         self.config, self.image = config, image
         self.grid = _grid(config, image)
         self.band_name = band_name(config, image)
@@ -243,14 +243,14 @@ class Frame:
             sky_to_pixels=grid.sky_to_pixels,
             unit_flux=unit_flux,
             rate_unit=rate_unit,
-            albedo=needed("dust.albedo", config.dust.albedo, self.band.albedo),
-            g=needed("dust.g", config.dust.g, self.band.g),
+            band=self.band_name or "",
+            wavelength=needed("data.wavelength", config.data.wavelength, self.band.wavelength),
             wcs=_header_text(grid.wcs, window),
             notes=notes,
         )
 
 
-def _grid(config: DustConfig, image: Plane | None) -> Grid:
+def _grid(config: ImageSettings, image: Plane | None) -> Grid:
     """The image's grid, or the one that a config with no image describes."""
     data, target = config.data, config.target
     if image is not None:

@@ -11,7 +11,7 @@ from astropy.wcs.utils import pixel_to_pixel
 
 from ..arrays import Bools, Floats
 from ..errors import InputError
-from .files import read_text
+from ..files import read_text
 from .fits import Plane, Window, is_fits
 from .geometry import Grid, tangent_plane, window_shape
 from .maps import read_map

@@ -22,8 +22,8 @@ class Observation:
     sky_to_pixels: Floats  # 2 x 2: (east, north) in arcsec to (x, y) offsets in pixels
     unit_flux: float  # nu F_nu in erg/s/cm2, outside the Milky Way's dust, that gives rate 1
     rate_unit: str  # such as "ct/s"; "" where unknown
-    albedo: float  # the config's, or else the band's
-    g: float
+    band: str  # the filter's name; "" if only its wavelength is known
+    wavelength: float  # Angstrom, as observed
     wcs: str  # the cut-out's WCS as FITS header text; "" if there is none
     notes: str  # what was assumed or recovered while reading, a line each
 

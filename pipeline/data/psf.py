@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import erf
 
 from ..arrays import Floats
+from ..config.image import ImageData
 from ..errors import InputError
-from ..schema.image import ImageData
 from .bands import Band, ExtendedPsf
 from .fits import Plane, open_plane
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
+from ..config.base import SPELLINGS, to_unit
 from ..errors import InputError
-from ..schema.base import SPELLINGS, to_unit
-from .files import read_text, require_file
+from ..files import read_text, require_file
 from .fits import is_fits, open_fits, reading, split_extension
 
 MAX_BYTES = 64 * 2**20
@@ -29,7 +29,7 @@ Names = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Table:
+class Columns:
     """The wanted columns, as text. `name in table` says whether a column is there."""
 
     path: Path
@@ -96,7 +96,7 @@ class Table:
         return {number[1] for number in numbers if number and not GROUPED.fullmatch(number[0])}
 
 
-def read_table(path: Path, columns: Names, required: Sequence[str], max_rows: int) -> Table:
+def read_table(path: Path, columns: Names, required: Sequence[str], max_rows: int) -> Columns:
     """`columns` maps each wanted name to its other spellings; case and punctuation are ignored.
 
     Titles, comments, empty rows and totals are skipped. A header such as 'v (km/s)' or 'x_arcmin'
@@ -138,12 +138,12 @@ def _read_ecsv(path: Path, text: str) -> Any:
 
 def _from_astropy(
     path: Path, table: Any, columns: Names, required: Sequence[str], max_rows: int
-) -> Table:
+) -> Columns:
     _limit(path, len(table), max_rows)
     found = _find(table.colnames, columns)
     _require(path, table.colnames, found, required)
     chosen = {name: table.columns[indices[0]] for name, indices in found.items()}
-    return Table(
+    return Columns(
         path,
         {name: [_tidy(str(cell)) for cell in column] for name, column in chosen.items()},
         {name: str(c.unit or _name_and_unit(c.name)[1]) for name, c in chosen.items()},
@@ -153,7 +153,7 @@ def _from_astropy(
 
 def _from_text(
     path: Path, lines: list[str], columns: Names, required: Sequence[str], max_rows: int
-) -> Table:
+) -> Columns:
     _limit(path, sum(map(bool, map(DIGIT.search, lines[TITLE_LINES:]))), max_rows)
     start, separator, header = _header(lines, columns, required)
     found = _find(header, columns)
@@ -179,7 +179,7 @@ def _from_text(
     if not places:
         raise InputError(f"{path} has no rows below its header")
     _limit(path, len(places), max_rows)
-    return Table(path, cells, units, places)
+    return Columns(path, cells, units, places)
 
 
 def _limit(path: Path, rows: int, max_rows: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from emcee.moves import StretchMove
 
 from ..arrays import Floats
-from .checkpoints import pack
+from .checkpoints import cached, pack
 from .interfaces import Chain
 from .learning import ROUGH, Guide, Seen, depth, final_effort, learn, surprise
 from .mixture import Mixture
@@ -96,13 +96,15 @@ class BurnIn:
     def remember(self, name: str, target: Target, points: Walkers) -> None:
         """Keep evaluations for the surrogate. It need not learn the walls that `permits` knows."""
         points = points.take(target.permits(target.points(points.position)))
-        self.chain.record(name, points=np.column_stack([points.position, points.log_density]))
+        self.chain.record(
+            cached(name), points=np.column_stack([points.position, points.log_density])
+        )
 
     def begin(
         self, target: Target, walkers: Walkers, outline: Mixture, guided: bool, random: Random
     ) -> Plan:
         length = STRETCH_STEPS_PER_DIMENSION * target.dimension
-        plan = Plan(Phase.SETTLING, 0, length, walkers, None, outline)
+        plan = Plan(Phase.SETTLING, self.chain.steps, length, walkers, None, outline)
         if not guided:
             return plan
         # An early look at the grid spares learning twice. The check that counts comes later.
@@ -193,7 +195,7 @@ class BurnIn:
 
     def _recall(self, start: int) -> Seen:
         for name in ("visited", "offers"):
-            for step, record in self.chain.history(name, self._read_to):
+            for step, record in self.chain.history(cached(name), self._read_to):
                 self._seen[step, name] = Seen(record["points"][:, :-1], record["points"][:, -1])
         self._read_to = self.chain.steps
         parts = (self._seen[key] for key in sorted(self._seen) if key[0] >= start)

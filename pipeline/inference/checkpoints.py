@@ -1,15 +1,22 @@
 """Nested named tuples of arrays and numbers, and runs of them, kept in a chain's records."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from importlib.metadata import version
 from itertools import count, takewhile
 from typing import Any, TypeVar, cast, get_args
 
 from ..arrays import Arrays
-from .interfaces import Chain
+from .interfaces import Chain, Progress
 
 State = TypeVar("State", bound=tuple[Any, ...])
 
 SAVE_EVERY = 5
+_CACHE = f"cache/{version('dustlane')[:20]}/"
+
+
+def cached(name: str) -> str:
+    """The name of a record that only this version reads. Any other does the work again."""
+    return _CACHE + name
 
 
 def pack(state: Any, prefix: str = "") -> Arrays:
@@ -52,11 +59,13 @@ def iterate(
     kind: type[State],
     begin: Callable[[], State],
     advance: Callable[[State], State | None],
-) -> State:
+    describe: Callable[[State], Progress],
+) -> Generator[Progress, None, State]:
     """Advance a state until `advance` gives None, carrying on from its checkpoint if there is one.
 
     This is for work that lies between two steps of the chain.
     """
+    name = cached(name)
     saved = made_now(chain, name)
     state, unsaved = (unpack(kind, saved), 0) if saved else (begin(), 1)
     while (following := advance(state)) is not None:
@@ -64,6 +73,7 @@ def iterate(
         if unsaved >= SAVE_EVERY:
             chain.record(name, **pack(state))
             unsaved = 0
+        yield describe(state)
     if unsaved:
         chain.record(name, **pack(state))
     return state

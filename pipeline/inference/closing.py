@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Generator
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Closing:
     def __init__(self, chain: Chain, target: Target, plan: Plan, latest: Check, seed: int) -> None:
         self.chain, self.target, self.latest, self.seed = chain, target, latest, seed
         self.normal = (
-            target if plan.guide else NormalTarget(target.model, target.pool, use_shear=False)
+            target if plan.guide else NormalTarget(target.model, target.pool, reparameterise=False)
         )
         count = len(plan.walkers.position)
         self.scouts = max(16, 2 * target.dimension) if plan.guide else count
@@ -58,11 +58,11 @@ class Closing:
         log.info("ln evidence = %.2f +- %.2f", *found)
         return found
 
-    def search(self, walkers: Walkers, progress: Callable[[Progress], None]) -> Mixture | None:
+    def search(self, walkers: Walkers) -> Generator[Progress, None, Mixture | None]:
         """Record the search, and give the modes that it found."""
         scouts = walkers.take(slice(self.scouts))
-        stranger = modes.scout(
-            self.chain, self.target, scouts, self._strangeness, self._random, progress
+        stranger = yield from modes.scout(
+            self.chain, self.target, scouts, self._strangeness, self._random
         )
         candidates = modes.mirror_images(
             self.normal, self.convert(walkers), self.density, self._random("mirrors")
@@ -70,7 +70,9 @@ class Closing:
         mirrors = len(candidates)
         if self._strangeness(stranger)[0] > self._weights.max():
             candidates.append(self.convert(stranger))
-        mode, share = self._weigh(Walkers.join(candidates)) if candidates else (None, 0.0)
+        mode, share = (
+            (yield from self._weigh(Walkers.join(candidates))) if candidates else (None, 0.0)
+        )
         self.chain.record(
             "modes",
             found=mode is not None,
@@ -84,8 +86,12 @@ class Closing:
             log.info(message, 100 * share)
         return mode
 
-    def _weigh(self, candidates: Walkers) -> tuple[Mixture | None, float]:
-        sites = modes.peaks(self.chain, self.normal, candidates, self.density, self._random)
+    def _weigh(
+        self, candidates: Walkers
+    ) -> Generator[Progress, None, tuple[Mixture | None, float]]:
+        sites = yield from modes.peaks(
+            self.chain, self.normal, candidates, self.density, self._random
+        )
         missed = modes.missed_shares(
             self.normal,
             sites,

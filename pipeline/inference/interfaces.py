@@ -1,4 +1,4 @@
-"""What the sampler needs from a pool and from a store, and what it tells a display."""
+"""What the sampler needs from a pool and from a store, and the events that it yields."""
 
 import math
 from typing import Any, Literal, NamedTuple, Protocol
@@ -6,16 +6,16 @@ from typing import Any, Literal, NamedTuple, Protocol
 from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Arrays, Bools, Floats, Seeds
-from ..protocol import Evaluation, Model
+from ..model import Evaluation, Model
 
 
-class Pool(Protocol):
+class Evaluator(Protocol):
     """Evaluates a resident model. Results do not depend on the number of workers."""
 
     def load(self, model: Model) -> None:
         """Make `model` the one that `evaluate` uses."""
 
-    def evaluate(self, points: Floats, seeds: Seeds, sheared: bool) -> Evaluation: ...
+    def evaluate(self, points: Floats, seeds: Seeds) -> Evaluation: ...
 
 
 class Step(NamedTuple):
@@ -76,3 +76,14 @@ class Progress(NamedTuple):
     tau: float = math.nan
     ess: float = math.nan
     seconds_left: float | None = None
+
+
+class Diagnosed(NamedTuple):
+    """A `check` record has just been made, so this is the time to look for a stall."""
+
+
+class Finished(NamedTuple):
+    converged: bool  # else `max_steps` was reached
+
+
+Event = Progress | Diagnosed | Finished

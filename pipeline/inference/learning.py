@@ -34,19 +34,19 @@ RIVAL_TRAINING_PER_ROUND = 30
 HARD_ROUNDS = 10  # a posterior that took fewer to learn needs no rivals
 
 
-class Effort(NamedTuple):
+class Training(NamedTuple):
     training: int  # batches per dimension
     walks: int  # of each explorer
     most_leaps: int
     rival_training: int = 0
 
 
-ROUGH = Effort(training=70, walks=16, most_leaps=24)
+ROUGH = Training(training=70, walks=16, most_leaps=24)
 
 
-def final_effort(rounds: int) -> Effort:
+def final_effort(rounds: int) -> Training:
     rival_training = RIVAL_TRAINING_PER_ROUND * rounds if rounds >= HARD_ROUNDS else 0
-    return Effort(training=140, walks=60, most_leaps=60, rival_training=rival_training)
+    return Training(training=140, walks=60, most_leaps=60, rival_training=rival_training)
 
 
 class Seen(NamedTuple):
@@ -107,7 +107,7 @@ def learn(
     seen: Seen,
     starts: Floats,
     exploring: bool,
-    effort: Effort,
+    effort: Training,
     random: Random,
 ) -> Guide:
     """Fit the surrogate to all that was seen, sample it from `starts`, and refit the mixture."""
@@ -130,7 +130,7 @@ def learn(
     return Guide(density, lessons._replace(leaps=leaps))
 
 
-def _study(old: Guide, seen: Seen, effort: Effort, random: Random) -> Lessons:
+def _study(old: Guide, seen: Seen, effort: Training, random: Random) -> Lessons:
     d, top = seen.position.shape[1], seen.log_density.max()
     if old.lessons is None:
         surrogate, leaps = Surrogate.blank(old.density.enclosing(), top, random), ROUGH.most_leaps

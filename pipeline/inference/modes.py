@@ -6,7 +6,7 @@ with the chain's share of samples there.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import NamedTuple
 
 import numpy as np
@@ -42,22 +42,27 @@ def scout(
     walkers: Walkers,
     strangeness: Callable[[Walkers], Floats],
     streams: Streams,
-    progress: Callable[[Progress], None],
-) -> Walkers:
+) -> Generator[Progress, None, Walkers]:
     """The strangest point that copies of the walkers reach by long stretch moves."""
     move = StretchMove(SCOUT_STRETCH)
 
     def step(old: Scouts) -> Scouts | None:
         if old.step >= SCOUT_STEPS:
             return None
-        progress(Progress("mode search", old.step + 1, SCOUT_STEPS))
         moved, accepted, _ = advance(target, old.walkers, move, streams("scouts", old.step))
         if not accepted.any():
             return old._replace(step=old.step + 1)
         stranger = strangeness(moved) > strangeness(old.strangest)
         return Scouts(moved, old.strangest.updated(stranger, moved), old.step + 1)
 
-    found = iterate(chain, "scouts", Scouts, lambda: Scouts(walkers, walkers), step).strangest
+    def describe(state: Scouts) -> Progress:
+        return Progress("mode search", state.step, SCOUT_STEPS)
+
+    found = (
+        yield from iterate(
+            chain, "scouts", Scouts, lambda: Scouts(walkers, walkers), step, describe
+        )
+    ).strangest
     return found.take([strangeness(found).argmax()])
 
 
@@ -79,7 +84,7 @@ def mirror_images(
 
 def peaks(
     chain: Chain, target: Target, starts: Walkers, density: Mixture, streams: Streams
-) -> Sites:
+) -> Generator[Progress, None, Sites]:
     nearest = density.log_terms(starts.position).argmax(axis=0)
     sites = Sites(starts.position, starts.log_density, density.roots[nearest])
     if target.model.noisy:  # no gradient to climb by
@@ -90,7 +95,12 @@ def peaks(
             None if old.finished else climbing.climb(old, target, streams("peaks", old.iteration))
         )
 
-    found = iterate(chain, "peaks", Ascent, lambda: Ascent.begin(sites), step).peaks
+    def describe(state: Ascent) -> Progress:
+        return Progress("mode search", SCOUT_STEPS, SCOUT_STEPS)
+
+    found = (
+        yield from iterate(chain, "peaks", Ascent, lambda: Ascent.begin(sites), step, describe)
+    ).peaks
     return climbing.measure_widths(
         target, climbing.spread_out(found, len(nearest)), streams("widths", 0)
     )

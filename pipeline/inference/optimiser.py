@@ -6,7 +6,7 @@ A noisy likelihood has no gradient, and there evolution runs to the end.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Generator
 from typing import NamedTuple
 
 import numpy as np
@@ -40,48 +40,54 @@ def population_size(dimension: int) -> int:
 class Optimiser:
     """Each search checkpoints to the chain, under a record of its own."""
 
-    def __init__(
-        self, target: NormalTarget, chain: Chain, seed: int, progress: Callable[[Progress], None]
-    ) -> None:
-        self.target, self.chain, self.seed, self.progress = target, chain, seed, progress
+    def __init__(self, target: NormalTarget, chain: Chain, seed: int) -> None:
+        self.target, self.chain, self.seed = target, chain, seed
         self._iterations = 0
 
-    def start(self, walkers: int, one_peak: bool) -> Start:
+    def start(self, walkers: int, one_peak: bool) -> Generator[Progress, None, Start]:
         """With `one_peak` the walkers all start at the highest, for moves that cannot jump."""
         d = self.target.dimension
         random = self._random("start", 0)
         if self.target.model.noisy:
             size = max(walkers, population_size(d))
-            members = self._evolve("evolution", size, by_density, 1 + d / 3, MOST_GENERATIONS)
+            members = yield from self._evolve(
+                "evolution", size, by_density, 1 + d / 3, MOST_GENERATIONS
+            )
             self._record_best("optimum", members)
             # Selection has kept each member's luckiest noise, which would hold a walker fast.
             afresh = self.target.evaluate(members.position[:walkers], random).above(-np.inf)
             return Start(afresh, Mixture.around(members.position, widen=2))
-        members = self._evolve(
+        members = yield from self._evolve(
             "evolution", population_size(d), by_density, 1 + d / 3, 10 + 4 * d // 3
         )
-        sites = climbing.spread_out(self._climb(members, random), 1 if one_peak else 2 * d + 4)
+        climbed = yield from self._climb(members, random)
+        sites = climbing.spread_out(climbed, 1 if one_peak else 2 * d + 4)
         centres = self.target.evaluate(sites.position, random)
         self._record_best("optimum", centres)
         density = Mixture.from_roots(sites.position, sites.root)
         return Start(self._populate(density, centres, walkers, random), density)
 
-    def repeat(self, times: int) -> None:
+    def repeat(self, times: int) -> Generator[Progress, None, None]:
         """Record the maximum-likelihood points of independent evolutions, run to convergence."""
         size = population_size(self.target.dimension)
-        runs = [
-            self._evolve(f"repeat_{i}", size, by_likelihood, CONVERGED_SPREAD, MOST_GENERATIONS)
-            for i in range(times)
-        ]
+        runs = []
+        for i in range(times):
+            runs.append(
+                (
+                    yield from self._evolve(
+                        f"repeat_{i}", size, by_likelihood, CONVERGED_SPREAD, MOST_GENERATIONS
+                    )
+                )
+            )
         best = Walkers.join(run.take([run.log_likelihood.argmax()]) for run in runs)
         self.chain.record("repeats", values=best.values, log_likelihood=best.log_likelihood)
 
     def _random(self, name: str, iteration: int) -> Random:
         return stream(self.seed, self.chain.reseeds, iteration, Purpose.OPTIMISER, *name.encode())
 
-    def _tick(self) -> None:
+    def _tick(self, state: object) -> Progress:
         self._iterations += 1
-        self.progress(Progress("optimiser", self._iterations))
+        return Progress("optimiser", self._iterations)
 
     def _record_best(self, name: str, points: Walkers) -> None:
         best = points.take(int(by_likelihood(points).argmax()))
@@ -90,43 +96,44 @@ class Optimiser:
 
     def _evolve(
         self, name: str, size: int, fitness: Fitness, spread: float, generations: int
-    ) -> Walkers:
+    ) -> Generator[Progress, None, Walkers]:
         def begin() -> Population:
             return Population(self.target.scatter(size, self._random(name, 0)))
 
         def advance(old: Population) -> Population | None:
             if old.generation >= generations or old.has_settled(fitness, spread):
                 return None
-            self._tick()
             return evolve(old, self.target, fitness, self._random(name, old.generation + 1))
 
-        return iterate(self.chain, name, Population, begin, advance).members
+        return (
+            yield from iterate(self.chain, name, Population, begin, advance, self._tick)
+        ).members
 
-    def _ascend(self, name: str, starts: Sites) -> Ascent:
+    def _ascend(self, name: str, starts: Sites) -> Generator[Progress, None, Ascent]:
         def advance(old: Ascent) -> Ascent | None:
             if old.finished:
                 return None
-            self._tick()
             return climbing.climb(old, self.target, self._random(name, old.iteration))
 
-        return iterate(self.chain, name, Ascent, lambda: Ascent.begin(starts), advance)
+        return iterate(self.chain, name, Ascent, lambda: Ascent.begin(starts), advance, self._tick)
 
-    def _climb(self, members: Walkers, random: Random) -> Sites:
+    def _climb(self, members: Walkers, random: Random) -> Generator[Progress, None, Sites]:
         """The high ground seen on the way up from the members, and from mirror images."""
         root = np.diag(members.position.std(axis=0) / 10)
 
-        def ascend(name: str, points: Walkers) -> Ascent:
+        def ascend(name: str, points: Walkers) -> Generator[Progress, None, Ascent]:
             roots = np.tile(root, (len(points.position), 1, 1))
             return self._ascend(name, Sites(points.position, points.log_density, roots))
 
         count = max(FEWEST_CLIMBERS, self.target.dimension + 1)
-        first = ascend("ascent", self._on_both_sides(members.take(slice(count)), random))
+        first = yield from ascend("ascent", self._on_both_sides(members.take(slice(count)), random))
         peaks = climbing.spread_out(first.peaks, count)
         highest = peaks.position[np.argsort(-peaks.log_density)[:MIRRORED_PEAKS]]
         again = [self._images(highest, random)]
         if not first.peaks.highest(climbing.TRAIL_DEPTH).all():  # rugged, so there may be more
             again.append(self._on_both_sides(members.take(slice(count, 3 * count // 2)), random))
-        trail = Sites.join([first.trail, ascend("second_ascent", Walkers.join(again)).trail])
+        second = yield from ascend("second_ascent", Walkers.join(again))
+        trail = Sites.join([first.trail, second.trail])
         return trail.take(trail.highest(climbing.TRAIL_DEPTH))
 
     def _images(self, position: Floats, random: Random) -> Walkers:

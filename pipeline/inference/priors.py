@@ -14,7 +14,7 @@ from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from ..arrays import Floats
 from ..errors import InputError
-from ..protocol import Model, Parameter, Prior
+from ..model import Model, Parameter, Prior
 
 LN_10 = math.log(10)
 LN_ROOT_2PI = math.log(2 * math.pi) / 2
@@ -58,6 +58,9 @@ def _warp(prior: Prior) -> _Warp:
                 lambda y: np.degrees(np.arcsin(np.minimum(mean + sd * y, 1))),
                 lambda x: np.log(np.cos(np.radians(x)) * math.radians(1) / sd),
             )
+        case "scipy":
+            frozen = prior.frozen()
+            return _Warp(frozen.cdf, frozen.ppf, frozen.logpdf)
 
 
 def _log_gaussian_mass(low: float, high: ArrayLike) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Arrays
-from ..protocol import Model
+from ..model import Model
 from .target import Random, Target, Walkers
 
 TOLERANCE = 0.3  # scatter in ln L; a constant offset leaves the posterior unchanged

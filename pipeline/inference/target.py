@@ -11,9 +11,9 @@ from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from ..arrays import Bools, Floats
 from ..errors import InputError
-from ..protocol import Model, Ordered
+from ..model import Model
 from . import priors
-from .interfaces import Pool
+from .interfaces import Evaluator
 
 Random = np.random.RandomState  # the interface that emcee's moves use
 
@@ -63,9 +63,9 @@ class Walkers(NamedTuple):
 class Target:
     """The posterior over the physical parameters themselves."""
 
-    sheared = False
+    reparameterised = False
 
-    def __init__(self, model: Model, pool: Pool) -> None:
+    def __init__(self, model: Model, pool: Evaluator) -> None:
         self.pool = pool
         self.parameters = model.sampled
         self.dimension = len(model.sampled)
@@ -75,7 +75,7 @@ class Target:
 
     def use(self, model: Model) -> None:
         self.model = model
-        self.pool.load(model)
+        self.pool.load(model.reparameterised() if self.reparameterised else model)
 
     def points(self, position: Floats) -> Floats:
         """What the model is asked to evaluate."""
@@ -92,7 +92,7 @@ class Target:
         return Walkers(position, values, log_likelihood, density)
 
     def adopt(self, others: Walkers) -> Walkers:
-        """Another target's points in these coordinates, which must not be sheared."""
+        """Another target's points in these coordinates, which must not be reparameterised."""
         position = self.position(others.values[:, : self.dimension].copy())
         return self.walkers(position, others.values, others.log_likelihood)
 
@@ -104,7 +104,7 @@ class Target:
         log_likelihood = np.full(len(points), -np.inf)
         values = np.zeros((len(points), self.columns))
         if inside.any():
-            evaluation = self.pool.evaluate(points[inside], seeds[inside], self.sheared)
+            evaluation = self.pool.evaluate(points[inside], seeds[inside])
             log_likelihood[inside], values[inside] = evaluation
         return self.walkers(position, values, log_likelihood)
 
@@ -137,23 +137,21 @@ class NormalTarget(Target):
     """The posterior in coordinates in which every prior is a unit Gaussian, without bounds.
 
     A parameter that must exceed another takes its quantile within the room that is left, so that
-    there is no wall between them. The sheared parameter keeps the shear's coordinate, and its
+    there is no wall between them. A luminosity keeps its flux coordinate, and its
     prior is applied to the value that the model returns.
     """
 
-    def __init__(self, model: Model, pool: Pool, use_shear: bool = True) -> None:
+    def __init__(self, model: Model, pool: Evaluator, reparameterise: bool = True) -> None:
+        self.reparameterised = reparameterise
         super().__init__(model, pool)
-        self._shear = shear = model.shear if use_shear else None
-        self.sheared = shear is not None
-        self._is_sheared = np.array([bool(shear and p.name == shear.name) for p in self.parameters])
-        self._ranges[:, self._is_sheared] = [[-np.inf], [np.inf]]
+        self._flux = {each.name: each for each in model.flux_coordinates if reparameterise}
+        self._is_flux = np.array([p.name in self._flux for p in self.parameters])
+        self._ranges[:, self._is_flux] = [[-np.inf], [np.inf]]
         index = {parameter.name: i for i, parameter in enumerate(self.parameters)}
-        pairs = model.orderings if isinstance(model, Ordered) else ()
-        self._floor = {index[b]: index[a] for a, b in pairs if a != b and {a, b} <= index.keys()}
+        pairs = [(a, b) for a, b, ratio in model.orderings if a and b and ratio == 1]
+        self._floor = {index[b]: index[a] for a, b in pairs}
         needs = {i: [self._floor[i]] if i in self._floor else [] for i in index.values()}
-        self._order = [
-            i for i in TopologicalSorter(needs).static_order() if not self._is_sheared[i]
-        ]
+        self._order = [i for i in TopologicalSorter(needs).static_order() if not self._is_flux[i]]
 
     def _log_room(self, i: int, points: Floats) -> Floats:
         """ln of the share of a parameter's prior that lies above its floor."""
@@ -181,9 +179,9 @@ class NormalTarget(Target):
         return position
 
     def log_prior(self, position: Floats, values: Floats) -> Floats:
-        deviates = position[:, ~self._is_sheared]
+        deviates = position[:, ~self._is_flux]
         density: Floats = -(deviates**2 / 2 + priors.LN_ROOT_2PI).sum(axis=1)
-        for i in np.flatnonzero(self._is_sheared).tolist():
+        for i in np.flatnonzero(self._is_flux).tolist():
             density += priors.log_density(self.parameters[i].prior, values[:, i])
         for i in self._floor:
             density += self._log_room(i, values)
@@ -207,10 +205,12 @@ class NormalTarget(Target):
 
     def _evaluate_draws(self, points: Floats, random: Random) -> Walkers:
         position = self.position(points)
-        if (shear := self._shear) is None:
+        if not self._flux:
             return self.evaluate(position, random)
-        i = self._is_sheared.argmax()
-        position[:, i] = random.uniform(shear.low, shear.high, len(points))
+        i = np.flatnonzero(self._is_flux)
+        for column in i:
+            _, low, high = self._flux[self.parameters[column].name]
+            position[:, column] = random.uniform(low, high, len(points))
         guessed = self.evaluate(position, random)
         # Where the guess breaks the parameter's own prior, move it to the value drawn from that.
         outside = np.isinf(self.log_prior(position, guessed.values))

@@ -8,7 +8,7 @@ from ..store.files import replacing
 from ..store.run import FIGURES, PAGE, SUMMARY, Run
 from . import cautions, latex, tables
 from .estimates import summarise
-from .findings import Findings, Summary, Verdict, examine
+from .findings import Findings, ReportFigure, Summary, Verdict, examine
 from .posterior import Posterior
 from .samples_fits import write_samples
 from .summary import plain, write_json, write_text
@@ -36,6 +36,15 @@ def write_report(run: Run) -> Summary:
     return summary
 
 
+def figures(run: Run) -> list[ReportFigure]:
+    from .figures import chain_figures
+
+    if not run.steps:
+        return []
+    posterior = Posterior(run)
+    return [*examine(posterior).figures, *chain_figures(posterior, plain(summarise(posterior)))]
+
+
 def _write_summary(posterior: Posterior, summary: Summary, findings: Findings) -> Summary:
     converged = cautions.convergence_verdict(summary, posterior.config.sampler.ess)
     verdicts = findings.verdicts if summary["converged"] else map(_provisional, findings.verdicts)
@@ -53,14 +62,14 @@ def _provisional(verdict: Verdict) -> Verdict:
 
 
 def _write_page(posterior: Posterior, summary: Summary, findings: Findings) -> None:
-    from .page import save_plates, write_page
-    from .plates import chain_plates
+    from .figures import chain_figures
+    from .page import save_figures, write_page
 
     run = posterior.run
-    plates = [*findings.plates, *chain_plates(posterior, summary)] if run.steps else []
-    pictures = save_plates(run.path / FIGURES, plates, unfinished=not summary["converged"])
-    _remove_stale(run.path / FIGURES, [plate.name for plate in plates])
-    own, common = pictures[: len(findings.plates)], pictures[len(findings.plates) :]
+    figures = [*findings.figures, *chain_figures(posterior, summary)] if run.steps else []
+    pictures = save_figures(run.path / FIGURES, figures, unfinished=not summary["converged"])
+    _remove_stale(run.path / FIGURES, [entry.name for entry in figures])
+    own, common = pictures[: len(findings.figures)], pictures[len(findings.figures) :]
     results = [
         tables.estimates(summary),
         *own,

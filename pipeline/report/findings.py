@@ -1,16 +1,14 @@
-"""What a model adds to the report.
+"""What a model adds to the report, through its kind's `examine` and `compare`.
 
-The module `report/<model name>.py`, if there is one, provides `examine(posterior) -> Findings`,
-and may provide `compare(sample) -> Findings` for the report on many runs. There,
-`Findings.summary["headline"]` may name the parameters that the sample's table shows.
+For a sample, `Findings.summary["headline"]` may name the parameters that the table shows.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
+
+from ..model import kind
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +30,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Plate:
+class ReportFigure:
     """The figure `figures/<name>`. `draw` is called only once the summary is safe on disk."""
 
     name: str
@@ -56,20 +54,14 @@ class Findings:
     summary: Summary = field(default_factory=dict)  # further keys of summary.json
     verdicts: Sequence[Verdict] = ()
     warnings: Sequence[str] = ()
-    plates: Sequence[Plate] = ()
+    figures: Sequence[ReportFigure] = ()
     tables: Sequence[Table] = ()
     files: dict[str, Callable[[Path], None]] = field(default_factory=dict)  # name -> writer
 
 
-def _ask(model: str, name: str, subject: object) -> Findings:
-    module = f"{__package__}.{model}"
-    hook = getattr(import_module(module), name, None) if find_spec(module) else None
-    return hook(subject) if hook else Findings()
-
-
 def examine(posterior: "Posterior") -> Findings:
-    return _ask(posterior.config.model, "examine", posterior)
+    return kind(posterior.config.model).examine(posterior) or Findings()
 
 
 def compare(model: str, sample: Summary) -> Findings:
-    return _ask(model, "compare", sample)
+    return kind(model).compare(sample) or Findings()

@@ -12,7 +12,7 @@ from matplotlib.transforms import Bbox
 
 from ..store.files import replacing
 from . import style
-from .findings import Plate
+from .findings import ReportFigure
 from .summary import write_text
 
 FORMATS = ("png", "pdf")
@@ -24,42 +24,44 @@ log = logging.getLogger(__name__)
 
 
 class Picture(NamedTuple):
-    plate: Plate
+    entry: ReportFigure
     png: str  # base64; empty if the figure could not be drawn
     inches: float
 
 
-def save_plates(folder: Path, plates: Sequence[Plate], unfinished: bool = False) -> list[Picture]:
+def save_figures(
+    folder: Path, figures: Sequence[ReportFigure], unfinished: bool = False
+) -> list[Picture]:
     """A figure that fails is logged and marked on the page; the others are still drawn."""
     folder.mkdir(exist_ok=True)
     pictures = []
     with style.applied():
-        for plate in plates:
+        for entry in figures:
             try:
-                pictures.append(_save(folder, plate, unfinished))
+                pictures.append(_save(folder, entry, unfinished))
             except OSError:
                 raise
             except Exception:
-                log.exception("Could not draw the figure %s", plate.name)
+                log.exception("Could not draw the figure %s", entry.name)
                 for suffix in FORMATS:
-                    (folder / f"{plate.name}.{suffix}").unlink(missing_ok=True)
-                pictures.append(Picture(plate, "", 0))
+                    (folder / f"{entry.name}.{suffix}").unlink(missing_ok=True)
+                pictures.append(Picture(entry, "", 0))
     return pictures
 
 
-def _save(folder: Path, plate: Plate, unfinished: bool) -> Picture:
-    figure = plate.draw()
+def _save(folder: Path, entry: ReportFigure, unfinished: bool) -> Picture:
+    figure = entry.draw()
     if engine := figure.get_layout_engine():  # once, and not again for each format
         engine.execute(figure)
         figure.set_layout_engine(None)
     frame = _stamp(figure) if unfinished else None
     dpi = min(figure.dpi, MOST_PIXELS // max(figure.get_size_inches()))
-    with replacing(folder / f"{plate.name}.png") as draft:
+    with replacing(folder / f"{entry.name}.png") as draft:
         figure.savefig(draft, format="png", dpi=dpi, bbox_inches=frame, pil_kwargs=QUICK_PNG)
         png = base64.b64encode(draft.read_bytes()).decode()
-    with replacing(folder / f"{plate.name}.pdf") as draft:
+    with replacing(folder / f"{entry.name}.pdf") as draft:
         figure.savefig(draft, format="pdf", bbox_inches=frame, metadata={"CreationDate": None})
-    return Picture(plate, png, figure.get_figwidth())
+    return Picture(entry, png, figure.get_figwidth())
 
 
 def _stamp(figure: Figure) -> Bbox:

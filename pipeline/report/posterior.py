@@ -5,14 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from .. import models
 from ..arrays import Floats
-from ..config import parse_config
+from ..configuration import parse_config
 from ..errors import InputError
 from ..inference import priors
 from ..inference.convergence import FEWEST_STEPS
 from ..inference.resolution import at_resolution
-from ..protocol import Parameter
+from ..model import Parameter
 from ..store.provenance import changed_settings
 from ..store.run import CONFIG, Run
 from .constraints import count_modes, follows_prior, pressed_bound
@@ -30,7 +29,7 @@ class Posterior:
 
     def __init__(self, run: Run) -> None:
         self.run, self.config, self.data = run, run.config, run.data
-        coarsest = models.kind(self.config.model).build(self.config, self.data)
+        coarsest = run.build_model()
         self.model = at_resolution(coarsest, run.recall("resolution"))
         self.parameters = (*self.model.sampled, *self.model.integrated)
         self.names = tuple(parameter.name for parameter in self.parameters)
@@ -120,7 +119,7 @@ class Posterior:
 def _check_describes_chain(run: Run, names: tuple[str, ...]) -> None:
     """An edited config.yaml would pair the samples with a model that did not give them."""
     sampled_with = parse_config(run.definition["config"], run.path)
-    if changes := changed_settings(sampled_with, run.config):
+    if changes := changed_settings(sampled_with, run.definition["given"], run.config):
         raise InputError(
             f"{run.path / CONFIG} is no longer its chain's config: {'; '.join(changes)}. "
             "Undo the edit, or fit the new config into another folder"

@@ -15,7 +15,7 @@ from ..store.files import replacing
 from . import bayes, latex
 from .findings import Summary, Table, compare
 from .notation import PERCENTILES, figures, rounding, short_unit
-from .page import save_plates, write_page
+from .page import save_figures, write_page
 from .summary import aligned, format_remarks, plain, write_json, write_text
 
 SUMMARY, CATALOGUE, LATEX, PAGE = "sample.json", "sample.ecsv", "sample.tex", "sample.html"
@@ -54,7 +54,7 @@ def write_sample(
     with replacing(folder / CATALOGUE) as draft, draft.open("w", encoding="utf-8") as file:
         _catalogue(runs).write(file, format="ascii.ecsv")
     write_text(folder / LATEX, _latex(sample))
-    pictures = save_plates(folder, [plate for each in findings.values() for plate in each.plates])
+    pictures = save_figures(folder, [entry for each in findings.values() for entry in each.figures])
     write_page(
         folder / PAGE,
         title=f"A sample of {len(runs)} runs",

@@ -7,7 +7,7 @@ Any change of structure (growing, trimming, cutting) builds a new file and renam
 import io
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from itertools import count
@@ -33,7 +33,7 @@ from .layout import (
     Effort,
 )
 from .reader import ChainReader, Cut, checksum
-from .tables import Attributes, Table, TableFile
+from .tables import Attributes, Dataset, TableFile
 
 COMMIT_SECONDS = 2.0
 _MOST_PENDING_BYTES = 1 << 25
@@ -51,8 +51,6 @@ class ChainWriter(ChainReader):
 
     def __init__(self, file: Path) -> None:
         super().__init__(file)
-        self.on_record: Callable[[str], None] = lambda name: None
-        self.measure: Callable[[], Effort] | None = None
         self._pending: list[Step] = []
         self._due = time.monotonic() + COMMIT_SECONDS
         self._accepted = _count_accepted(self._tables, self._stored)
@@ -129,7 +127,6 @@ class ChainWriter(ChainReader):
         payload = io.BytesIO()
         np.savez(payload, **cast(Any, arrays))
         self._records.setdefault(name, {})[self.steps] = payload.getvalue()
-        self.on_record(name)
         self.commit_if_due()
 
     def commit_if_due(self) -> None:
@@ -138,8 +135,6 @@ class ChainWriter(ChainReader):
 
     def commit(self) -> None:
         self._write_steps()
-        if self.measure:
-            self.effort = self.measure()
         fresh = self._list_records(only_pending=True)
         row = _commit_row(self._stored, self._index_rows + len(fresh), self.effort)
         if row.tobytes() != self._commit.tobytes():
@@ -166,8 +161,7 @@ class ChainWriter(ChainReader):
 
     def settle(self) -> None:
         """Close the account of effort, and give back spare room if the disk can hold a copy."""
-        spent, self.measure = self.measure() if self.measure else self.effort, None
-        self.effort = spent._replace(seconds_left=0.0, stage=REPORTING)
+        self.effort = self.effort._replace(seconds_left=0.0, stage=REPORTING)
         self.commit()
         if self._tables.tables[CHECKSUMS].capacity > self.steps:
             with suppress(OSError):
@@ -267,16 +261,16 @@ class ChainWriter(ChainReader):
             copy.close()
 
 
-def _plan(shapes: Step, capacity: int, records: list[Record]) -> dict[str, Table]:
+def _plan(shapes: Step, capacity: int, records: list[Record]) -> dict[str, Dataset]:
     size = sum(len(payload) for _, _, payload in records)
     return {
-        COMMIT: Table(COMMIT_ROW, 1),
-        ACCEPTED: Table(np.dtype("<f8"), len(shapes.accepted)),
-        INDEX: Table(INDEX_ROW, 2 * len(records) + _SPARE_RECORDS),
-        PAYLOADS: Table(np.dtype("u1"), 2 * size + _SPARE_PAYLOAD_BYTES),
-        CHECKSUMS: Table(np.dtype("<u4"), capacity),
+        COMMIT: Dataset(COMMIT_ROW, 1),
+        ACCEPTED: Dataset(np.dtype("<f8"), len(shapes.accepted)),
+        INDEX: Dataset(INDEX_ROW, 2 * len(records) + _SPARE_RECORDS),
+        PAYLOADS: Dataset(np.dtype("u1"), 2 * size + _SPARE_PAYLOAD_BYTES),
+        CHECKSUMS: Dataset(np.dtype("<u4"), capacity),
     } | {
-        name: Table(row.dtype, capacity, row.shape)
+        name: Dataset(row.dtype, capacity, row.shape)
         for name, row in zip(FIELDS.values(), shapes, strict=True)
     }
 

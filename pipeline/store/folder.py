@@ -8,10 +8,11 @@ from typing import Any, cast
 import numpy as np
 
 from ..arrays import Arrays
-from ..config import parse_config, to_yaml
+from ..config.common import Config
+from ..config.reading import to_yaml
+from ..configuration import parse_config
 from ..errors import InputError
-from ..protocol import Model
-from ..schema.common import Config
+from ..model import Model
 from . import provenance
 from .chain import ChainWriter
 from .files import LOCK, replacing, sole_writer
@@ -21,16 +22,16 @@ from .run import CHAIN, CONFIG, DATA, FIGURES, PAGE, SUMMARY, Run
 _REPORT = (SUMMARY, "summary.tex", PAGE, "model.fits", "samples.fits", "curves.ecsv")
 
 
-def check_same_fit(run: Run, config: Config, data: Arrays) -> None:
-    """Refuse unless these settings and data define the posterior that the run samples."""
+def check_same_settings(run: Run, config: Config) -> Config:
+    """Refuse unless these settings define the run's posterior; give the config to go on with."""
     began_with = parse_config(run.definition["config"], run.path)
-    _refuse(
-        run.path,
-        provenance.changed_settings(began_with, config)
-        or provenance.changed_data(
-            run.data, data, run.definition["sha256"], provenance.checksums(config)
-        ),
-    )
+    _refuse(run.path, provenance.changed_settings(began_with, run.definition["given"], config))
+    return provenance.carried_on(began_with, config)
+
+
+def check_same_data(run: Run, config: Config, data: Arrays) -> None:
+    checksums = run.definition["sha256"], provenance.checksums(config)
+    _refuse(run.path, provenance.changed_data(run.data, data, *checksums))
 
 
 def _refuse(path: Path, changes: list[str]) -> None:
@@ -47,22 +48,22 @@ def open_for_fit(path: Path, config: Config, data: Arrays, model: Model) -> Iter
     _check_vacant(path)
     path.mkdir(parents=True, exist_ok=True)
     with sole_writer(path):
-        definition = provenance.define(config, model)
         if (path / CHAIN).exists():
-            _prepare_resume(Run(path), config, data, definition)
+            _prepare_resume(Run(path), config, data)
             chain = ChainWriter(path / CHAIN)
         else:  # the chain comes last: a folder that has one is complete
+            definition = provenance.define(config, model)
             with replacing(path / DATA) as draft, draft.open("wb") as file:
                 np.savez_compressed(file, **cast(Any, data))
             _write_config(path, config, definition["sha256"])
-            chain = ChainWriter.create(path / CHAIN, list(definition["priors"]), definition)
+            chain = ChainWriter.create(path / CHAIN, list(definition["units"]), definition)
         with chain:
             yield chain
 
 
-def _prepare_resume(run: Run, config: Config, data: Arrays, definition: dict[str, Any]) -> None:
-    check_same_fit(run, config, data)
-    _refuse(run.path, provenance.changed_priors(run.definition, definition))
+def _prepare_resume(run: Run, config: Config, data: Arrays) -> None:
+    check_same_settings(run, config)
+    check_same_data(run, config, data)
     if (step := run.first_damaged_step()) is not None:
         raise InputError(
             f"{run.file} is damaged after its first {step} steps; restore a copy, "

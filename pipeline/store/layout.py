@@ -1,4 +1,4 @@
-"""Format version 1 of `chain.h5`, as docs/run-folder.md describes it."""
+"""Format version 2 of `chain.h5`, as docs/run-folder.md describes it."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from ..inference.interfaces import Field
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # One row a step. Stock emcee reads the group `mcmc`.
 FIELDS: dict[Field, str] = {

@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,24 +12,14 @@ from numpy.typing import NDArray
 from rt_core.dispatch import INSTRUCTION_SET
 
 from ..arrays import Arrays
+from ..config.common import Config
+from ..config.reading import leaves
 from ..data.fits import split_extension
-from ..protocol import Model, Prior
-from ..schema.common import Config
+from ..model import Model
 
 # These change neither the posterior nor the path that the walkers take.
 _FREE_KEYS = ("name", "truth", "slurm", "sampler.ess", "sampler.max_steps", "sampler.on_stall")
 _LIBRARIES = ("dustlane", "numpy", "scipy", "astropy", "emcee", "h5py")
-
-
-def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        for name, inner in value.items():
-            yield from _leaves(inner, f"{key}.{name}" if key else name)
-    elif isinstance(value, list | tuple):
-        for index, inner in enumerate(value):
-            yield from _leaves(inner, f"{key}.{index}")
-    else:
-        yield key, value
 
 
 def versions() -> dict[str, str]:
@@ -41,7 +30,7 @@ def versions() -> dict[str, str]:
 def checksums(config: Config) -> dict[str, str]:
     """The SHA-256 of each input file, by its key."""
     found = {}
-    for key, value in _leaves(config.model_dump()):
+    for key, value in leaves(config.model_dump()):
         if isinstance(value, Path) and (path := split_extension(value)[0]).is_file():
             with path.open("rb") as file:
                 found[key] = hashlib.file_digest(file, "sha256").hexdigest()
@@ -52,41 +41,50 @@ def define(config: Config, model: Model) -> dict[str, Any]:
     """The definition that a chain carries."""
     parameters = (*model.sampled, *model.integrated)
     return {
+        "version": version("dustlane"),
         "config": config.model_dump(mode="json"),
+        "given": _given(config),
         "sha256": checksums(config),
-        "priors": {parameter.name: _describe(parameter.prior) for parameter in parameters},
+        "parameters": model.parameters.written(),
         "units": {parameter.name: parameter.unit for parameter in parameters},
     }
 
 
-def _describe(prior: Prior) -> str:
-    centre = f" ({prior.mean:.9g}, {prior.sd:.9g})" if "normal" in prior.kind else ""
-    return f"{prior.kind}{centre} on [{prior.low:.9g}, {prior.high:.9g}]"
+def _given(config: Config) -> list[str]:
+    return [key for key, _ in leaves(config.model_dump(exclude_unset=True))]
 
 
-def changed_settings(old: Config, new: Config) -> list[str]:
-    """Paths are left out: files may move, and `changed_data` compares what they hold."""
+def changed_settings(old: Config, given: list[str], new: Config) -> list[str]:
+    """Among the keys that were `given` then or are given now: a run keeps its own defaults.
+
+    Paths are left out: files may move, and `changed_data` compares what they hold.
+    """
+    stated = {*given, *_given(new)}
     before, after = (
         {
             key: "a file" if isinstance(value, Path) else value
-            for key, value in _leaves(config.model_dump())
-            if not any(f"{key}.".startswith(f"{free}.") for free in _FREE_KEYS)
+            for key, value in leaves(config.model_dump())
+            if key in stated and not any(f"{key}.".startswith(f"{free}.") for free in _FREE_KEYS)
         }
         for config in (old, new)
     )
-    return _changes(before, after, "")
+    return _changes(before, after)
 
 
-def changed_priors(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    return _changes(old["priors"], new["priors"], "the prior of ")
+def carried_on(old: Config, new: Config) -> Config:
+    """A run's own config, with what a resume may change."""
+    sampler = {key.partition(".")[2] for key in _FREE_KEYS} - {""}
+    update = {key: getattr(new, key) for key in _FREE_KEYS if "." not in key}
+    update["sampler"] = old.sampler.model_copy(update=new.sampler.model_dump(include=sampler))
+    return old.model_copy(update=update)
 
 
-def _changes(before: dict[str, Any], after: dict[str, Any], prefix: str) -> list[str]:
+def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     def show(value: Any) -> str:
         return "not set" if value is None else str(value)
 
     return [
-        f"{prefix}{key} was {show(before.get(key))} and is now {show(after.get(key))}"
+        f"{key} was {show(before.get(key))} and is now {show(after.get(key))}"
         for key in before | after
         if before.get(key) != after.get(key)
     ]

@@ -53,14 +53,15 @@ class ChainReader:
                 raise
             raise InputError(f"{self.file} is not a whole HDF5 file: {error}") from None
         root = self._tables.attributes["/"]
-        if root.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        self.format_version = int(root.get("format_version", FORMAT_VERSION))
+        if self.format_version > FORMAT_VERSION:
             raise InputError(
                 f"{self.file} has format version {root['format_version']}; upgrade dustlane"
             )
         if not {COMMIT, INDEX, PAYLOADS} <= self._tables.tables.keys():
             raise InputError(f"{self.file} was not written by dustlane, or has been repacked")
         self.names: tuple[str, ...] = tuple(self._tables.attributes["mcmc"]["parameters"])
-        self.definition: dict[str, Any] = json.loads(root["definition"])
+        self.stored_definition: dict[str, Any] = json.loads(root["definition"])
         self.cuts: list[Cut] = json.loads(root["cuts"])
         self._commit = self._tables.read(COMMIT, 0, 1)
         self._stored, records, calls, cpu, left, stage = self._commit[0].item()

@@ -16,7 +16,8 @@ from .reader import ChainReader
 if TYPE_CHECKING:
     from astropy.table import Table
 
-    from ..schema.common import Config
+    from ..config.common import Config
+    from ..model import Model
 
 CHAIN = "chain.h5"
 CONFIG = "config.yaml"
@@ -38,10 +39,32 @@ class Run(ChainReader):
         return f"<Run {self.path}: {self.steps} steps of {', '.join(self.names)}>"
 
     @cached_property
-    def config(self) -> "Config":
-        from ..config import load_config
+    def definition(self) -> dict[str, Any]:
+        """What the chain samples: the config that it began with, and every prior as numbers."""
+        from .migration import migrate_definition
 
-        return load_config(self.path / CONFIG)
+        stored = self.stored_definition
+        return migrate_definition(stored) if self.format_version == 1 else stored
+
+    @cached_property
+    def config(self) -> "Config":
+        from ..config.reading import read_contents
+        from ..configuration import parse_config
+        from ..model import kind
+
+        contents = read_contents(self.path / CONFIG)
+        if self.format_version == 1:
+            contents = kind(self.definition["config"]["model"]).migrate_config(contents)
+        return parse_config(contents, self.path)
+
+    def build_model(self) -> "Model":
+        """The model that the chain samples, whatever the default priors are now."""
+        from ..configuration import parse_config
+        from ..model import kind
+
+        spelled_out = self.definition["config"] | {"parameters": self.definition["parameters"]}
+        config = parse_config(spelled_out, self.path)
+        return kind(config.model).build(config, self.data)
 
     def setting(self, section: str, key: str) -> Any:
         """One value from config.yaml, without the imports that `config` costs."""
@@ -52,8 +75,13 @@ class Run(ChainReader):
     @cached_property
     def data(self) -> Arrays:
         """The model's input arrays, as read when the run began."""
+        from ..model import kind
+
         with np.load(self.path / DATA) as archive:
-            return dict(archive)
+            data = dict(archive)
+        if self.format_version == 1:
+            return kind(self.config.model).migrate_data(self.config, data)
+        return data
 
     @property
     def outcome(self) -> Arrays | None:
@@ -99,7 +127,7 @@ class Run(ChainReader):
             values = np.array([self.read("values", step, step + 1) for step in kept])
         columns = list(values.reshape(-1, len(self.names)).T)
         table = Table(columns, names=self.names, copy=False)
-        for name, unit in self.definition.get("units", {}).items():
+        for name, unit in self.stored_definition.get("units", {}).items():
             table[name].unit = unit or None
         return table
 

@@ -22,7 +22,7 @@ Attributes = dict[str, dict[str, Any]]  # group -> name -> value
 _BLOCK_BYTES = 1 << 22
 
 
-class Table(NamedTuple):
+class Dataset(NamedTuple):
     dtype: np.dtype[Any]
     capacity: int
     row: tuple[int, ...] = ()
@@ -38,7 +38,7 @@ class TableFile:
     def __init__(self, path: Path, *, writable: bool = False) -> None:
         self._file = path.open("r+b" if writable else "rb", buffering=0)
         self.close = weakref.finalize(self, self._file.close)
-        self.tables: dict[str, Table] = {}
+        self.tables: dict[str, Dataset] = {}
         self._offsets: dict[str, int] = {}
         # Given a file object, HDF5 takes no lock, so readers and the writer never meet.
         with h5py.File(self._file, "r") as file:
@@ -49,11 +49,13 @@ class TableFile:
         if isinstance(item, h5py.Group):
             self.attributes[name] = dict(item.attrs)
         elif item.ndim and not item.chunks:
-            self.tables[name] = Table(item.dtype, item.shape[0], item.shape[1:])
+            self.tables[name] = Dataset(item.dtype, item.shape[0], item.shape[1:])
             self._offsets[name] = item.id.get_offset() or 0  # an empty table has none
 
     @classmethod
-    def create(cls, path: Path, tables: Mapping[str, Table], attributes: Attributes) -> "TableFile":
+    def create(
+        cls, path: Path, tables: Mapping[str, Dataset], attributes: Attributes
+    ) -> "TableFile":
         sketch = _lay_out(tables, attributes)
         with path.open("wb") as file:
             file.truncate(sketch.size)
@@ -126,7 +128,7 @@ class _Sketch(io.BytesIO):
         return self.size
 
 
-def _lay_out(tables: Mapping[str, Table], attributes: Attributes) -> _Sketch:
+def _lay_out(tables: Mapping[str, Dataset], attributes: Attributes) -> _Sketch:
     sketch = _Sketch()
     with h5py.File(sketch, "w", libver="earliest") as file:
         for group, values in attributes.items():

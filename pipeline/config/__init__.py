@@ -1,0 +1,1 @@
+"""YAML or a mapping, to validated settings."""

@@ -1,0 +1,245 @@
+"""What a model is, and the registry of the kinds of model that a config may name."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Arrays, Bools, Floats, Seeds
+from .errors import InputError
+
+if TYPE_CHECKING:
+    from .config.common import Config
+    from .drafts import Draft, Inspection
+    from .parameters import ParameterSet, Slot
+    from .report.findings import Findings, Summary
+    from .report.posterior import Posterior
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A density on [low, high].
+
+    `uniform` is flat in x, `log` in log x and `linear` in 10^x. `normal` is Gaussian in x, and
+    `sine_normal` in sin x, for x in degrees within [0, 90]. `scipy` is the distribution of
+    scipy.stats that `family` names, with the given `shapes`, at `mean` (loc) and `sd` (scale).
+    """
+
+    kind: Literal["uniform", "log", "linear", "normal", "sine_normal", "scipy"]
+    low: float = -math.inf
+    high: float = math.inf
+    mean: float = 0.0
+    sd: float = 1.0
+    family: str = ""
+    shapes: tuple[float, ...] = ()
+
+    def frozen(self) -> Any:
+        """The distribution behind a `scipy` prior, before it is cut to the range."""
+        from scipy import stats
+
+        return getattr(stats, self.family)(*self.shapes, loc=self.mean, scale=self.sd)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One column of the chain. `label` is TeX for maths mode; `unit` is an astropy string."""
+
+    name: str
+    prior: Prior
+    unit: str = ""
+    label: str = ""
+    period: float | None = None  # an angle that is sampled unwrapped, and reported in [0, period)
+    nuisance: bool = False  # of no interest in itself: it may follow its prior or lie at a bound
+
+
+class Ordering(NamedTuple):
+    """The joint constraint ratio x smaller <= larger. A side with no name stands for 1."""
+
+    smaller: str | None
+    larger: str | None
+    ratio: float = 1.0
+
+
+class FluxCoordinate(NamedTuple):
+    """A better coordinate for a log luminosity: itself plus a function of the other parameters.
+
+    The Jacobian is 1. The best fit's coordinate lies in [low, high].
+    """
+
+    name: str
+    low: float
+    high: float
+
+
+class Evaluation(NamedTuple):
+    log_likelihood: Floats  # [point]; -inf, never NaN
+    values: Floats  # [point, sampled + integrated parameters], physical
+
+
+class Model:
+    """A likelihood over points [point, sampled parameter]. It can be pickled."""
+
+    sampled: tuple[Parameter, ...]  # the walkers move in these
+    integrated: tuple[Parameter, ...] = ()  # the likelihood integrates these out, and draws them
+    parameters: "ParameterSet"  # the free ones, with those that are fixed or tied
+    orderings: tuple[Ordering, ...] = ()  # among the sampled parameters
+    flux_coordinates: tuple[FluxCoordinate, ...] = ()  # that `reparameterised` offers
+    noisy = False  # whether the likelihood depends on the seed
+    parts = 1  # if more, `tally` and `finish` let workers share one evaluation
+
+    def evaluate(self, points: Floats, seeds: Seeds) -> Evaluation:
+        """A row's result depends, bit for bit, on that row's point and seed alone."""
+        raise NotImplementedError
+
+    def allowed(self, points: Floats) -> Bools:
+        """Whether the points meet the orderings."""
+        columns: dict[str | None, Any] = {None: 1.0}
+        columns.update(zip((p.name for p in self.sampled), points.T, strict=True))
+        allowed = np.ones(len(points), bool)
+        for smaller, larger, ratio in self.orderings:
+            allowed &= ratio * columns[smaller] <= columns[larger]
+        return allowed
+
+    def reparameterised(self) -> Self:
+        """The same model, for points that hold each flux coordinate in its parameter's place."""
+        return self
+
+    def mirrors(self, points: Floats) -> list[Floats]:
+        """Images of the points under near-symmetries, where another mode may lie."""
+        return []
+
+    def refined(self) -> Self | None:
+        """The same model on a finer numerical grid, if there is one."""
+        return None
+
+    def tally(self, point: Floats, seed: int, parts: range) -> NDArray[np.int64]:
+        """These parts' work. Tallies are integers, so they add exactly in any order."""
+        raise NotImplementedError
+
+    def finish(self, point: Floats, tally: NDArray[np.int64]) -> Evaluation:
+        """What `evaluate` gives for this one point, from the sum of all parts' tallies."""
+        raise NotImplementedError
+
+
+class PlainModel(Model):
+    """A model given by one function, from all parameters' values and the data to ln likelihood."""
+
+    def __init__(
+        self,
+        parameters: "ParameterSet",
+        function: Callable[[dict[str, float], Arrays], float],
+        data: Arrays,
+    ) -> None:
+        self.parameters, self.sampled = parameters, parameters.free
+        self._function, self._data = function, data
+
+    def evaluate(self, points: Floats, seeds: Seeds) -> Evaluation:
+        found = [self._function(self.parameters.expand(row), self._data) for row in points.tolist()]
+        return Evaluation(np.where(np.isnan(found), -np.inf, found), points.copy())
+
+
+class Kind:
+    """All that the pipeline needs of one sort of model.
+
+    A subclass needs only `name`, `slots` and `log_likelihood`. Its config's `data` section then
+    maps names to arrays, FITS files or numbers. Pass an instance to `register`.
+    """
+
+    name: ClassVar[str]
+
+    def slots(self, data: Arrays) -> Sequence["Slot"]:
+        """The parameters, with their default priors."""
+        raise NotImplementedError
+
+    def log_likelihood(self, values: dict[str, float], data: Arrays) -> float:
+        """ln likelihood of the data, from the value of every parameter."""
+        raise NotImplementedError
+
+    def schema(self) -> type["Config"]:
+        """What the config may hold."""
+        from .config.common import PlainConfig
+
+        return PlainConfig
+
+    def read_data(self, config: Any) -> Arrays:
+        """All that the model takes from files or measures on them; a run folder keeps a copy."""
+        from .data.fits import read_array
+
+        return {
+            name: read_array(source) if isinstance(source, Path) else np.asarray(source)
+            for name, source in config.data.items()
+        }
+
+    def build(self, config: Any, data: Arrays) -> Model:
+        """The model, without touching any file."""
+        from .parameters import ParameterSet
+
+        parameters = ParameterSet(self.slots(data), config.parameters)
+        return PlainModel(parameters, self.log_likelihood, data)
+
+    def parts(self, config: Any) -> int:
+        """The model's `parts`, without its data."""
+        return 1
+
+    def image(self, config: Any, model: Any) -> Callable[[Mapping[str, float]], Any]:
+        """The function from the free parameters' values to the expected image."""
+        raise InputError(f"a {self.name} model has no image")
+
+    def examine(self, posterior: "Posterior") -> "Findings | None":
+        """The model's own part of a run's report."""
+        return None
+
+    def compare(self, sample: "Summary") -> "Findings | None":
+        """Its part of the report on many runs."""
+        return None
+
+    def draft(self, sources: Sequence[Path], given: dict[str, Any], stem: str) -> "Draft":
+        """For `init`: a config for the data files. `given` is what the user stated, with paths
+        from the working folder. Names of new files begin with `stem`."""
+        raise InputError(f"init cannot write a config for a {self.name} model")
+
+    def inspect(self, config: Any, data: Arrays, model: Any) -> "Inspection | None":
+        """For `check`: what will be fitted."""
+        return None
+
+    def simulate(
+        self, config: Any, truth: Mapping[str, float], rng: np.random.Generator | None
+    ) -> "Draft":
+        """For `mock`: the config's sections that change, `truth` among them, and the data files.
+        With no `rng` there is no noise."""
+        raise InputError(f"a {self.name} model cannot make mocks")
+
+    def migrate_config(self, contents: dict[str, Any]) -> dict[str, Any]:
+        """A format-1 run's config, with each default that has changed since spelled out."""
+        return contents
+
+    def migrate_data(self, config: Any, data: Arrays) -> Arrays:
+        """A format-1 run's data, as `read_data` gives them now."""
+        return data
+
+
+DEFAULT_KIND = "dust_disc"
+_kinds: dict[str, Kind | str] = {DEFAULT_KIND: "dust:DustKind", "rotation": "rotation:RotationKind"}
+
+
+def register(new: Kind) -> None:
+    """Let configs name this kind as their `model`. It replaces an earlier one of its name."""
+    _kinds[new.name] = new
+
+
+def kind_names() -> list[str]:
+    return list(_kinds)
+
+
+def kind(name: str) -> Kind:
+    """A kind that ships with dustlane is imported only when it is asked for."""
+    found = _kinds[name]
+    if isinstance(found, str):
+        found = _kinds[name] = resolve_name(f"{__package__}.{found}")()
+    assert isinstance(found, Kind)
+    return found

@@ -1,0 +1,1 @@
+"""Local and MPI pools, signals and cores."""

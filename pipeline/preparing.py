@@ -1,0 +1,147 @@
+"""What comes before a fit: `init`, `check` and `mock`."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .config.objects import as_written
+from .config.reading import overridden
+from .configuration import Source, kind_named, load_config
+from .drafts import write_draft
+from .errors import InputError
+from .model import DEFAULT_KIND, Model, kind
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+File = str | PathLike[str]
+
+# Likelihood calls of the default sampler, from easy fits to hard: to start, and per unit of ESS
+CALLS = ((100_000, 2), (100_000, 30))
+TIMED_SECONDS = 0.2
+
+
+class Written(NamedTuple):
+    """A config that `init` wrote. It can stand wherever a path can."""
+
+    path: Path
+    notes: str  # what was found and chosen, a line each
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+class Checked(NamedTuple):
+    name: str
+    notes: str  # what will be fitted and what it will cost, a line each
+    figure: "Figure | None"
+
+
+def init(
+    files: File | Sequence[File],
+    output: File = ".",
+    settings: Mapping[str, Any] | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+) -> Written:
+    """Write a commented config for a galaxy's data files, with ranges guessed from them.
+
+    `output` is a .yaml file, or a folder for one. `settings` is a part of a config, such as
+    {"target": {"distance": 70 * u.Mpc}}, and `overrides` are "a.b=v" laid over it.
+    """
+    from .data.targets import file_stem
+
+    listed = [files] if isinstance(files, str | PathLike) else files
+    sources = [Path(file).expanduser().absolute() for file in listed]
+    if not sources:
+        raise InputError("name a data file")
+    stated = as_written(settings or {}, None)
+    name = sources[0].name.partition(".fit")[0].removesuffix(sources[0].suffix)
+    given = {"data": {}, "target": {}, **stated, "name": stated.get("name") or name}
+    given = overridden(given, overrides)
+    given["model"] = kind_named(given.get("model") or DEFAULT_KIND)
+    path = Path(output).expanduser()
+    if not names_a_config(path):
+        path /= f"{file_stem(str(given['name']))}.yaml"
+    draft = kind(given["model"]).draft(sources, given, file_stem(path.stem))
+    write_draft(draft, path, overwrite)
+    return Written(path, draft.notes)
+
+
+def names_a_config(output: Path) -> bool:
+    return output.suffix.lower() in (".yaml", ".yml")
+
+
+def check(config: Source, overrides: Sequence[str] = ()) -> Checked:
+    """Validate a config and its data, draw what will be fitted and estimate the cost."""
+    from .inference.sampler import walker_count
+    from .problem import load
+    from .report import style
+
+    problem = load(config, overrides)
+    model, settings = problem.model, problem.config.sampler
+    walkers = walker_count(model, settings)
+    seconds = _seconds_per_call(model)
+    with style.applied():
+        inspection = kind(problem.config.model).inspect(problem.config, problem.data, model)
+    refining = ", and more if the fit refines its grid" if model.refined() else ""
+    least, most = (_duration((start + each * settings.ess) * seconds) for start, each in CALLS)
+    lines = [
+        *(inspection.notes.splitlines() if inspection else []),
+        f"{len(model.sampled) + len(model.integrated)} free parameters, {walkers} walkers.",
+        f"A likelihood call takes {1e3 * seconds:.3g} ms{refining}.",
+        f"An ESS of {settings.ess} needs about {least} to {most} of CPU for such calls.",
+    ]
+    return Checked(problem.config.name, "\n".join(lines), inspection.figure if inspection else None)
+
+
+def _seconds_per_call(model: Model) -> float:
+    from .inference import priors
+
+    rng, count = np.random.default_rng(0), 1
+    while True:
+        points, seeds = priors.draw(model, count, rng), np.arange(count, dtype=np.uint64)
+        start = time.process_time()
+        model.evaluate(points, seeds)
+        if (elapsed := time.process_time() - start) > TIMED_SECONDS / 2 or count > 1000:
+            return elapsed / count
+        count *= 4
+
+
+def _duration(seconds: float) -> str:
+    size, unit = (3600, "h") if seconds > 5400 else (60, "min") if seconds > 90 else (1, "s")
+    return f"{float(f'{seconds / size:.2g}'):g} {unit}"
+
+
+def mock(
+    config: Source,
+    folder: File,
+    truth: Mapping[str, float] | None = None,
+    *,
+    seed: int = 0,
+    noise: bool = True,
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+) -> Path:
+    """Write data made from known parameters, and a config that fits them; return its path.
+
+    `truth` is laid over the config's own. `seed` is that of the noise.
+    """
+    if seed < 0:
+        raise InputError(f"the seed is {seed}; give one of 0 or more")
+    loaded = load_config(config, overrides)
+    rng = np.random.default_rng(seed) if noise else None
+    made = kind(loaded.model).simulate(loaded, {**loaded.truth, **(truth or {})}, rng)
+    contents = {"name": loaded.name, **loaded.model_dump(exclude_defaults=True), **made.contents}
+    text = json.dumps(contents["truth"], indent=1, default=float) + "\n"
+    files = {**made.files, "truth.json": lambda file: file.write_text(text)}
+    path = Path(folder).expanduser() / "config.yaml"
+    write_draft(replace(made, contents=contents, files=files), path, overwrite)
+    return path

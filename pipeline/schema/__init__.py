@@ -1,1 +1,0 @@
-"""What each section of a config may hold."""
