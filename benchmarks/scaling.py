@@ -19,10 +19,11 @@ from pathlib import Path
 import numpy as np
 
 import dustlane
-from dustlane.model import Evaluation, Model, Parameter, Prior
+from dustlane.model import Evaluation, Model
 from dustlane.parallel import resources
 from dustlane.parallel.local import LocalPool
 from dustlane.parallel.pools import Pool
+from dustlane.parameters import Parameter, Prior
 
 ROOT = Path(__file__).parents[1]
 CONFIG = ROOT / "configs" / "fgc79_mock" / "config.yaml"

@@ -7,8 +7,8 @@ from .errors import InputError
 
 if TYPE_CHECKING:
     from .fitting import fit
-    from .model import Kind, Prior, register
-    from .parameters import Slot
+    from .model import Kind, register
+    from .parameters import Prior, Slot
     from .preparing import check, init, mock
     from .problem import load
     from .reporting import figures, write_report
@@ -32,8 +32,8 @@ __all__ = [
 
 _HOMES = {
     ".fitting": ("fit",),
-    ".model": ("Kind", "Prior", "register"),
-    ".parameters": ("Slot",),
+    ".model": ("Kind", "register"),
+    ".parameters": ("Prior", "Slot"),
     ".preparing": ("check", "init", "mock"),
     ".problem": ("load",),
     ".reporting": ("figures", "write_report"),

@@ -84,9 +84,10 @@ class Display:
 
 
 def describe(progress: Progress) -> str:
-    unit = "generation" if progress.stage == "optimiser" else "step"
+    unit = "iteration" if progress.stage in ("pilot", "optimiser") else "step"
     words = [f"{unit} {progress.step}" + (f" of about {progress.total}" if progress.total else "")]
     for label, value, digits in (
+        ("ln L", progress.log_likelihood, 1),
         ("acceptance", progress.acceptance, 2),
         ("tau", progress.tau, 1),
         ("ESS", progress.ess, 0),

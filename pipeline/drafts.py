@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .config.base import suggest
 from .config.reading import to_yaml
 from .errors import InputError
-from .model import Prior
-from .parameters import ParameterSet, Slot, written_prior
+from .parameters import ParameterSet, Prior, Slot, written_prior
 from .store.files import replacing
 
 if TYPE_CHECKING:

@@ -1,68 +1,22 @@
 """What a model is, and the registry of the kinds of model that a config may name."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Arrays, Bools, Floats, Seeds
+from .arrays import Arrays, Bools, Floats, Seeds, Singles
 from .errors import InputError
+from .parameters import Ordering, Parameter, ParameterSet, Slot
 
 if TYPE_CHECKING:
     from .config.common import Config
     from .drafts import Draft, Inspection
-    from .parameters import ParameterSet, Slot
     from .report.findings import Findings, Summary
     from .report.posterior import Posterior
-
-
-@dataclass(frozen=True)
-class Prior:
-    """A density on [low, high].
-
-    `uniform` is flat in x, `log` in log x and `linear` in 10^x. `normal` is Gaussian in x, and
-    `sine_normal` in sin x, for x in degrees within [0, 90]. `scipy` is the distribution of
-    scipy.stats that `family` names, with the given `shapes`, at `mean` (loc) and `sd` (scale).
-    """
-
-    kind: Literal["uniform", "log", "linear", "normal", "sine_normal", "scipy"]
-    low: float = -math.inf
-    high: float = math.inf
-    mean: float = 0.0
-    sd: float = 1.0
-    family: str = ""
-    shapes: tuple[float, ...] = ()
-
-    def frozen(self) -> Any:
-        """The distribution behind a `scipy` prior, before it is cut to the range."""
-        from scipy import stats
-
-        return getattr(stats, self.family)(*self.shapes, loc=self.mean, scale=self.sd)
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """One column of the chain. `label` is TeX for maths mode; `unit` is an astropy string."""
-
-    name: str
-    prior: Prior
-    unit: str = ""
-    label: str = ""
-    period: float | None = None  # an angle that is sampled unwrapped, and reported in [0, period)
-    nuisance: bool = False  # of no interest in itself: it may follow its prior or lie at a bound
-
-
-class Ordering(NamedTuple):
-    """The joint constraint ratio x smaller <= larger. A side with no name stands for 1."""
-
-    smaller: str | None
-    larger: str | None
-    ratio: float = 1.0
 
 
 class FluxCoordinate(NamedTuple):
@@ -79,6 +33,9 @@ class FluxCoordinate(NamedTuple):
 class Evaluation(NamedTuple):
     log_likelihood: Floats  # [point]; -inf, never NaN
     values: Floats  # [point, sampled + integrated parameters], physical
+    # [point, residual], from a `least_squares` model. Whitened: ln L is a constant minus half the
+    # sum of their squares, exactly or but for a small and smooth remainder.
+    residuals: Singles = np.empty((0, 0), np.float32)
 
 
 class Model:
@@ -86,9 +43,10 @@ class Model:
 
     sampled: tuple[Parameter, ...]  # the walkers move in these
     integrated: tuple[Parameter, ...] = ()  # the likelihood integrates these out, and draws them
-    parameters: "ParameterSet"  # the free ones, with those that are fixed or tied
+    parameters: ParameterSet  # the free ones, with those that are fixed or tied
     orderings: tuple[Ordering, ...] = ()  # among the sampled parameters
     flux_coordinates: tuple[FluxCoordinate, ...] = ()  # that `reparameterised` offers
+    least_squares = False  # whether `evaluate` gives residuals
     noisy = False  # whether the likelihood depends on the seed
     parts = 1  # if more, `tally` and `finish` let workers share one evaluation
 
@@ -109,12 +67,16 @@ class Model:
         """The same model, for points that hold each flux coordinate in its parameter's place."""
         return self
 
+    def guesses(self) -> Floats:
+        """Points of the `reparameterised` model that are worth starting from, the best first."""
+        return np.empty((0, len(self.sampled)))
+
     def mirrors(self, points: Floats) -> list[Floats]:
         """Images of the points under near-symmetries, where another mode may lie."""
         return []
 
     def refined(self) -> Self | None:
-        """The same model on a finer numerical grid, if there is one."""
+        """The same model on a finer numerical grid, if there is one; if noisy, with less noise."""
         return None
 
     def tally(self, point: Floats, seed: int, parts: range) -> NDArray[np.int64]:
@@ -131,7 +93,7 @@ class PlainModel(Model):
 
     def __init__(
         self,
-        parameters: "ParameterSet",
+        parameters: ParameterSet,
         function: Callable[[dict[str, float], Arrays], float],
         data: Arrays,
     ) -> None:
@@ -152,7 +114,7 @@ class Kind:
 
     name: ClassVar[str]
 
-    def slots(self, data: Arrays) -> Sequence["Slot"]:
+    def slots(self, data: Arrays) -> Sequence[Slot]:
         """The parameters, with their default priors."""
         raise NotImplementedError
 
@@ -177,14 +139,12 @@ class Kind:
 
     def build(self, config: Any, data: Arrays) -> Model:
         """The model, without touching any file."""
-        from .parameters import ParameterSet
-
         parameters = ParameterSet(self.slots(data), config.parameters)
         return PlainModel(parameters, self.log_likelihood, data)
 
-    def parts(self, config: Any) -> int:
-        """The model's `parts`, without its data."""
-        return 1
+    def parts(self, config: Any) -> int | None:
+        """The `parts` of a model whose calls are slow enough to be worth a rank each."""
+        return None
 
     def image(self, config: Any, model: Any) -> Callable[[Mapping[str, float]], Any]:
         """The function from the free parameters' values to the expected image."""

@@ -1,19 +1,62 @@
-"""Sort a model's parameters into free, fixed and tied ones."""
+"""A model's parameters and their priors, sorted into free, fixed and tied ones."""
 
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from .config.base import suggest, to_unit
 from .config.parameters import ParameterSpec, PriorSpec
 from .errors import InputError
-from .model import Ordering, Parameter, Prior
 
 _ANGLE = re.compile(r"arc|deg|mas|rad|['\"]", re.IGNORECASE)
 _FACTOR = r"[\d.]+(?:[eE][-+]?\d+)?"
 _TIE = re.compile(rf"(?:({_FACTOR}) *\* *)?([^\W\d][\w.+-]*)(?: *([*/]) *({_FACTOR}))?")
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A density on [low, high].
+
+    `uniform` is flat in x, `log` in log x and `linear` in 10^x. `normal` is Gaussian in x, and
+    `sine_normal` in sin x, for x in degrees within [0, 90]. `scipy` is the distribution of
+    scipy.stats that `family` names, with the given `shapes`, at `mean` (loc) and `sd` (scale).
+    """
+
+    kind: Literal["uniform", "log", "linear", "normal", "sine_normal", "scipy"]
+    low: float = -math.inf
+    high: float = math.inf
+    mean: float = 0.0
+    sd: float = 1.0
+    family: str = ""
+    shapes: tuple[float, ...] = ()
+
+    def frozen(self) -> Any:
+        """The distribution behind a `scipy` prior, before it is cut to the range."""
+        from scipy import stats
+
+        return getattr(stats, self.family)(*self.shapes, loc=self.mean, scale=self.sd)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One column of the chain. `label` is TeX for maths mode; `unit` is an astropy string."""
+
+    name: str
+    prior: Prior
+    unit: str = ""
+    label: str = ""
+    period: float | None = None  # an angle that is sampled unwrapped, and reported in [0, period)
+    nuisance: bool = False  # of no interest in itself: it may follow its prior or lie at a bound
+
+
+class Ordering(NamedTuple):
+    """The joint constraint ratio x smaller <= larger. A side with no name stands for 1."""
+
+    smaller: str | None
+    larger: str | None
+    ratio: float = 1.0
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ import copy
 import numpy as np
 from scipy.special import ndtri
 
-from dustlane.model import Evaluation, FluxCoordinate, Model, Ordering, Parameter, Prior
+from dustlane.model import Evaluation, FluxCoordinate, Model
+from dustlane.parameters import Ordering, Parameter, Prior
 
 HALF_WIDTH = 30.0
 

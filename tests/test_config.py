@@ -9,8 +9,7 @@ from dustlane.config.reading import to_yaml
 from dustlane.configuration import load_config, parse_config
 from dustlane.dust.config import DustConfig
 from dustlane.errors import InputError
-from dustlane.model import Prior
-from dustlane.parameters import ParameterSet, Slot
+from dustlane.parameters import ParameterSet, Prior, Slot
 
 EXAMPLE = Path(__file__).parents[1] / "configs" / "fgc79_mock" / "config.yaml"
 TEXT = EXAMPLE.read_text()

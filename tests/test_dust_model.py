@@ -143,7 +143,7 @@ def test_shared_photons_give_the_same_bits(truth):
     problem = load("engine.name=montecarlo", "engine.photons=1e5")
     model, (where,) = problem.model, point(problem, truth)
     tally = sum(model.tally(where, 7, range(first, model.parts, 3)) for first in range(3))
-    assert model.finish(where, tally, False).log_likelihood[0] == problem.log_likelihood(truth, 7)
+    assert model.finish(where, tally).log_likelihood[0] == problem.log_likelihood(truth, 7)
     assert problem.log_likelihood(truth, 8) != problem.log_likelihood(truth, 7)
 
 

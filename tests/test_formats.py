@@ -10,6 +10,7 @@ from emcee.backends import HDFBackend
 
 import dustlane
 from dustlane.cli import main
+from dustlane.inference.resolution import at_resolution
 
 STORED = sorted((Path(__file__).parent / "data").glob("format_*/*/chain.h5"))
 UNFINISHED = [file for file in STORED if file.parent.name.endswith("unfinished")]
@@ -71,7 +72,8 @@ def test_an_unfinished_run_keeps_its_priors_and_reaches_its_releases_posterior(f
         assert summary["parameters"][name]["median"] == pytest.approx(known["median"])
 
     before = dustlane.open_run(folder)
-    kept, model = before.read("values"), before.build_model()
+    kept = before.read("values")
+    model = at_resolution(before.build_model(), before.recall("resolution"))
     last = model.evaluate(kept[-1, :, : len(model.sampled)], np.zeros(len(kept[-1]), np.uint64))
     np.testing.assert_allclose(last.log_likelihood, before.read("log_likelihood")[-1], atol=0.5)
     run = dustlane.fit(folder / "inputs" / "config.yaml", folder, workers=1)

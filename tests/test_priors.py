@@ -10,8 +10,8 @@ from targets import Unconstraining
 from dustlane import InputError
 from dustlane.inference import priors, reweighting
 from dustlane.inference.target import NormalTarget, stream
-from dustlane.model import Parameter, Prior
 from dustlane.parallel.pools import Pool
+from dustlane.parameters import Parameter, Prior
 
 KNOWN = [
     (Prior("uniform", -2, 5), stats.uniform(-2, 7)),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from dustlane.dust import predictive
-from dustlane.model import Parameter, Prior
+from dustlane.parameters import Parameter, Prior
 from dustlane.report.bayes import bayes_factors
 from dustlane.report.constraints import follows_prior, pressed_bound
 from dustlane.report.density import credible_regions

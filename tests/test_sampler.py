@@ -22,6 +22,14 @@ from dustlane.inference.target import NormalTarget
 from dustlane.parallel.pools import Pool
 
 
+def returned(generator):
+    while True:
+        try:
+            next(generator)
+        except StopIteration as end:
+            return end.value
+
+
 def fit(model, chain=None, converges=True, progress=lambda _: None, **settings):
     chain = chain or MemoryChain()
     settings = SamplerConfig(**{"max_steps": 20_000, **settings})
@@ -144,7 +152,7 @@ class DeepAndNarrow(Toy):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_optimiser_needs_no_guess_however_wide_the_priors(seed):
     model, chain = DeepAndNarrow(8), MemoryChain()
-    start = Optimiser(NormalTarget(model, Pool()), chain, seed, lambda _: None).start(32, False)
+    start = returned(Optimiser(NormalTarget(model, Pool()), chain, seed).start(32, False))
     assert chain.recall("optimum")["log_likelihood"] > -0.5
     assert start.walkers.log_likelihood.min() > -30
     assert len(np.unique(start.walkers.position[:, 0])) == 32
@@ -161,7 +169,7 @@ class Rounded(DeepAndNarrow):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_optimiser_is_not_stopped_by_rounding_errors(seed):
     chain = MemoryChain()
-    Optimiser(NormalTarget(Rounded(8), Pool()), chain, seed, lambda _: None).start(32, False)
+    returned(Optimiser(NormalTarget(Rounded(8), Pool()), chain, seed).start(32, False))
     assert chain.recall("optimum")["log_likelihood"] > -2
 
 

@@ -82,7 +82,7 @@ def test_stock_emcee_reads_the_chain(chain, tmp_path):
     np.testing.assert_array_equal(backend.get_log_prob(), expected("log_prob", 21))
     np.testing.assert_array_equal(backend.accepted, expected("accepted", 21).sum(axis=0))
     with h5py.File(chain.file) as file:
-        assert file.attrs["format_version"] == 1
+        assert file.attrs["format_version"] == 2
         assert tuple(file["mcmc"].attrs["parameters"]) == NAMES
         assert file["mcmc"].attrs["burn_in"] == 9
     for thin in (1, 5):

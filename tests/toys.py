@@ -16,8 +16,8 @@ from unittest import mock
 
 import numpy as np
 
-from dustlane.model import Evaluation, Model, Prior, kind, kind_names
-from dustlane.parameters import ParameterSet, Slot
+from dustlane.model import Evaluation, Model, kind, kind_names
+from dustlane.parameters import ParameterSet, Prior, Slot
 
 
 class Ball(Model):

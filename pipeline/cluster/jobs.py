@@ -63,8 +63,9 @@ def size(config: Config) -> Size:
     asked, walkers = config.slurm, config.sampler.walkers or FEWEST_DEFAULT_WALKERS
     # The stretch move offers half of the walkers at a time, and one fast call is too small a task.
     proposals = math.ceil(walkers / 2)
-    parts, usual_ranks = kind(config.model).parts(config), 1
-    if parts > 1:
+    slow_parts = kind(config.model).parts(config)
+    parts, usual_ranks = slow_parts or 1, 1
+    if slow_parts:
         proposals = proposals if config.sampler.moves == "stretch" else walkers
         usual_ranks = min(_PAPER_RANKS, proposals * max(parts // _BATCHES_WORTH_A_RANK, 1) + 1)
     ranks = asked.ranks or (1 if asked.cores else usual_ranks)

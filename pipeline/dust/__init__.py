@@ -37,8 +37,8 @@ class DustKind(Kind):
 
         return DustModel(config, data)
 
-    def parts(self, config: "DustConfig") -> int:
-        return config.engine.parts
+    def parts(self, config: "DustConfig") -> int | None:
+        return config.engine.parts if config.engine.name == "montecarlo" else None
 
     def image(
         self, config: "DustConfig", model: "DustModel"

@@ -37,6 +37,8 @@ class DustModel(Model):
     however opaque the dust is.
     """
 
+    least_squares = True
+
     def __init__(self, config: DustConfig, data: Arrays) -> None:
         observation, self._found = Observation.from_arrays(data), measurement(data)
         self.parameters = ParameterSet(priors.slots(config, data), config.parameters)
@@ -103,18 +105,22 @@ class DustModel(Model):
         return [flipped, shifted]
 
     def evaluate(self, points: Floats, seeds: Seeds) -> Evaluation:
-        result = Evaluation(np.empty(len(points)), points.copy())
+        result = self._blank(points)
         for row, seed in enumerate(seeds.tolist()):
             values = self.parameters.expand(points[row].tolist())
             self._score(values, self._rays(values, seed), result, row)
         return result
+
+    def _blank(self, points: Floats) -> Evaluation:
+        residuals = np.empty((len(points), len(self._noise.pixels)), np.float32)
+        return Evaluation(np.empty(len(points)), points.copy(), residuals)
 
     def tally(self, point: Floats, seed: int, parts: range) -> NDArray[np.int64]:
         values = self.parameters.expand(point.tolist())
         return self.imager.tally(self.galaxy(values), values["incl"], self._photons, seed, parts)
 
     def finish(self, point: Floats, tally: NDArray[np.int64]) -> Evaluation:
-        result = Evaluation(np.empty(1), point[None].copy())
+        result = self._blank(point[None])
         rays = self.imager.tallied_rays(tally, self._photons)
         self._score(self.parameters.expand(point.tolist()), rays, result, 0)
         return result
@@ -168,7 +174,7 @@ class DustModel(Model):
         with np.errstate(all="ignore"):  # an absurd luminosity overflows
             light *= np.float32(10 ** min(log_rate, 99))
             light += _sky_plane(values, *self._offsets)
-            log_likelihood = self._noise.log_likelihood(light)
+            log_likelihood, result.residuals[row] = self._noise.score(light)
         result.log_likelihood[row] = -math.inf if math.isnan(log_likelihood) else log_likelihood
 
 

@@ -25,14 +25,20 @@ class Cash:
         self._scale = np.concatenate([response[lit] / d, response[dark]]).astype(np.float32)
         self._perfect = float(np.sum(d * np.log(d) - d - gammaln(d + 1)))
 
-    def log_likelihood(self, rate: Singles) -> float:
-        """Taken from a perfect fit's, so that single precision serves for any depth."""
+    def score(self, rate: Singles) -> tuple[float, Singles]:
+        """ln L, and the signed roots of the pixels' deviances.
+
+        It is taken from a perfect fit's, so that single precision serves for any depth.
+        """
         if not rate.min() > 0:
-            return -math.inf
+            return -math.inf, np.zeros_like(rate)
         terms = rate * self._scale  # m / d, or m where d = 0
         ratio = terms[: len(self._counts)]
+        excess = ratio - 1
         ratio[:] = (ratio - 1 - np.log(ratio)) * self._counts
-        return self._perfect - float(terms.sum(dtype=float))
+        residuals = np.sqrt(2 * np.abs(terms))
+        residuals[: len(excess)] *= np.sign(excess)
+        return self._perfect - float(terms.sum(dtype=float)), residuals
 
 
 class Gaussian:
@@ -48,6 +54,6 @@ class Gaussian:
         self._scale = (observation.response.ravel()[self.pixels] / sigma).astype(np.float32)
         self._perfect = -float(np.sum(np.log(sigma * math.sqrt(2 * math.pi))))
 
-    def log_likelihood(self, rate: Singles) -> float:
+    def score(self, rate: Singles) -> tuple[float, Singles]:
         residuals = rate * self._scale - self._data
-        return self._perfect - 0.5 * float(np.square(residuals, dtype=float).sum())
+        return self._perfect - 0.5 * float(np.square(residuals, dtype=float).sum()), residuals

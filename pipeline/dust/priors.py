@@ -9,8 +9,7 @@ from ..data.measure import Measurement
 from ..data.observation import Observation
 from ..errors import InputError
 from ..inference.priors import ppf
-from ..model import Ordering, Prior
-from ..parameters import ParameterSet, Slot
+from ..parameters import Ordering, ParameterSet, Prior, Slot
 from .config import DustConfig
 from .galaxy import DUST, Components
 from .observation import measurement

@@ -69,13 +69,14 @@ class Chain(Protocol):
 class Progress(NamedTuple):
     """Where a fit stands. `tau` and `ess` are the worst parameter's, at the last check."""
 
-    stage: Literal["optimiser", "burn-in", "sampling", "mode search"]
-    step: int  # the generation, while optimising
+    stage: Literal["pilot", "optimiser", "burn-in", "sampling", "mode search"]
+    step: int  # the iteration, while optimising
     total: int | None = None  # the projected last step
     acceptance: float = math.nan
     tau: float = math.nan
     ess: float = math.nan
     seconds_left: float | None = None
+    log_likelihood: float = math.nan  # the optimiser's best so far
 
 
 class Diagnosed(NamedTuple):

@@ -14,7 +14,8 @@ from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from ..arrays import Floats
 from ..errors import InputError
-from ..model import Model, Parameter, Prior
+from ..model import Model
+from ..parameters import Parameter, Prior
 
 LN_10 = math.log(10)
 LN_ROOT_2PI = math.log(2 * math.pi) / 2

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Floats
-from ..model import Parameter, Prior
+from ..parameters import Parameter, Prior
 from .convergence import autocorrelation_times
 from .priors import log_density
 

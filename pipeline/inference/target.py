@@ -105,7 +105,7 @@ class Target:
         values = np.zeros((len(points), self.columns))
         if inside.any():
             evaluation = self.pool.evaluate(points[inside], seeds[inside])
-            log_likelihood[inside], values[inside] = evaluation
+            log_likelihood[inside], values[inside], _ = evaluation
         return self.walkers(position, values, log_likelihood)
 
     def noise(self, position: Floats, random: Random) -> float:

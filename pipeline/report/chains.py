@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..arrays import Floats
 from ..inference.convergence import LENGTH_IN_TAU
-from ..model import Parameter
+from ..parameters import Parameter
 from .density import TINTS, tint
 from .findings import Summary
 from .notation import PERCENTILES

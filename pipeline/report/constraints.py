@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.special import xlogy
 
 from ..arrays import Floats
-from ..model import Prior
+from ..parameters import Prior
 
 BINS = 10
 # A Gaussian measurement that is only as sharp as its Gaussian prior brings 0.14 bit.

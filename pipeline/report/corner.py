@@ -16,7 +16,7 @@ from matplotlib.patches import Patch
 from matplotlib.transforms import Affine2D
 
 from ..arrays import Floats
-from ..model import Parameter
+from ..parameters import Parameter
 from .density import BINS, MASSES, TINTS, credible_regions, draw_regions, tint
 from .findings import Summary
 from .latex import errors

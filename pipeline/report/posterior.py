@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..inference import priors
 from ..inference.convergence import FEWEST_STEPS
 from ..inference.resolution import at_resolution
-from ..model import Parameter
+from ..parameters import Parameter
 from ..store.provenance import changed_settings
 from ..store.run import CONFIG, Run
 from .constraints import count_modes, follows_prior, pressed_bound

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from ..arrays import Bools, Floats
-from ..model import Parameter
+from ..parameters import Parameter
 from .notation import common_exponent
 
 LOG_SPAN = 20  # a parameter with a log prior gets a log axis once it ranges over this factor

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 
 from ..arrays import Floats
-from ..model import Parameter
+from ..parameters import Parameter
 from .notation import PERCENTILES, code_point, short_unit, unit_text
 
 COLUMN, PAGE = 3.4, 7.1  # widths in inches

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..arrays import Arrays, Bools, Floats, Seeds
 from ..errors import InputError
-from ..model import Evaluation, Model, Parameter
+from ..model import Evaluation, Model
+from ..parameters import Parameter
 from .config import RotationConfig
 from .kernel import Flow, default_knots
 from .priors import rotation_parameters

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..errors import InputError
-from ..model import Prior
-from ..parameters import ParameterSet, Slot
+from ..parameters import ParameterSet, Prior, Slot
 from .config import RotationConfig
 from .kernel import Flow
 
