@@ -205,15 +205,20 @@ def test_noise_maps_in_extensions(tmp_path, key, value):
     assert np.allclose(seen.data[seen.good], COUNTS[seen.good] - 0.4)
 
 
-R_HERTZ = 2.99792458e18 / 6166
+def ab(magnitude):
+    return 10 ** (-0.4 * (magnitude + 48.6))
+
+
+C = 2.99792458e18
+R_HERTZ = C / 6166
 OPTICAL = {"band": "r", "sigma": 1.0, "response": None, "psf": "1 arcsec"}
 
 
 @pytest.mark.parametrize(
     ("data", "cards", "ebv", "flux"),
     [
-        ({}, {}, 0, 1.40e-15 * 1538.6),
-        ({"band": None}, {"BAND": 1}, 0.1, 2.06e-16 * 2315.7 * 10**0.328),
+        ({}, {}, 0, ab(18.82) * C / 1538.6),
+        ({"band": None}, {"BAND": 1}, 0.1, ab(20.08) * C / 2315.7 * 10**0.328),
         ({**OPTICAL, "zero_point": 8.9}, {}, 0, 1e-23 * R_HERTZ),
         (OPTICAL, {"SIGUNIT": "Jy/pix              / Unit of the map"}, 0, 1e-23 * R_HERTZ),
         (OPTICAL, {"BUNIT": "nanomaggy"}, 0, 3631e-32 * R_HERTZ),

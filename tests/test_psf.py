@@ -73,3 +73,18 @@ def test_an_unknown_scale_or_an_empty_file_is_refused(tmp_path):
         psf(scale=3.2, psf=save(tmp_path / "psf.fits", gaussian(15, (7, 7), 1.2)))
     with pytest.raises(InputError, match="positive"):
         psf(psf=save(tmp_path / "psf.fits", np.zeros((9, 9))))
+
+
+@pytest.mark.parametrize(("fwhm", "beta"), [(1.3, 3), (6, 2.2), (4, 20)])
+def test_a_moffat_is_astropys_summed_over_each_pixel(fwhm, beta):
+    from astropy.convolution import discretize_model
+    from astropy.modeling.models import Moffat2D
+
+    profile = Moffat2D(alpha=beta)
+    profile.gamma = fwhm / profile.fwhm
+    expected = discretize_model(profile, (-4, 5), (-4, 5), "oversample", 50)
+    kernel = psf(psf={"fwhm": f"{fwhm / 2} arcsec", "beta": beta}, scale=0.5)
+    middle = len(kernel) // 2
+    core = kernel[middle - 4 : middle + 5, middle - 4 : middle + 5]
+    assert kernel.sum() == pytest.approx(1, abs=2e-4)
+    assert np.allclose(core / core.max(), expected / expected.max(), atol=5e-4)

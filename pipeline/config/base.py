@@ -82,9 +82,10 @@ def respell(word: str, known: Iterable[str]) -> str:
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about a word that is not among the known ones."""
+    known = list(known)
     folded = {other.casefold(): other for other in known}
     near = get_close_matches(word.casefold(), folded, 1)
-    return f"did you mean {folded[near[0]]}?" if near else f"use {', '.join(folded.values())}"
+    return f"did you mean {folded[near[0]]}?" if near else f"use {', '.join(known)}"
 
 
 def to_unit(value: Any, unit: str) -> Any:

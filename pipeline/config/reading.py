@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import reduce
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..files import read_text
 from .base import respell, suggest
 from .common import Config
+from .filters import WAVELENGTHS
 
 MAX_BYTES = 2**20
 NO_BREAK = "\N{NO-BREAK SPACE}"
@@ -37,6 +38,22 @@ class _Loader(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
         return node
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Aliases within aliases can make a small file stand for gigabytes."""
+
+        @cache
+        def size(part: yaml.Node) -> int:
+            if isinstance(part, yaml.MappingNode):
+                return 1 + sum(size(key) + size(value) for key, value in part.value)
+            if isinstance(part, yaml.SequenceNode):
+                return 1 + sum(map(size, part.value))
+            return 1 + len(part.value)
+
+        if size(node) > MAX_BYTES:
+            problem = "its aliases (*name) expand past the limit of 1 MiB; use fewer"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        return super().construct_document(node)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -102,16 +119,54 @@ def overridden(mapping: Mapping[str, Any], overrides: Sequence[str]) -> dict[str
         key, equals, text = override.partition("=")
         if not equals or not all(keys := key.strip().split(".")):
             raise InputError(f"--set {override}: write section.key=value, as in sampler.ess=500")
-        result = _with(result, keys, _parse_yaml(text, f"--set {key}"))
+        try:
+            result = _with(result, keys, _parse_yaml(text, f"--set {key}"))
+        except LookupError as error:
+            raise InputError(f"--set {key}: {error}") from None
     return result
 
 
 def _with(section: Any, keys: Sequence[str], value: Any) -> Any:
     if not keys:
         return value
+    if _is_list_of_sections(section):
+        chosen = _entry(section, keys)
+        return [
+            _with(entry, keys[chosen is not None :], value) if chosen in (None, index) else entry
+            for index, entry in enumerate(section)
+        ]
     section = section if isinstance(section, Mapping) else {}
+    if keys[1:] and keys[0] == _get(section, "band"):
+        keys = keys[1:]
     key = respell(keys[0], map(str, section))
     return {**section, key: _with(section.get(key), keys[1:], value)}
+
+
+def _is_list_of_sections(value: Any) -> bool:
+    return isinstance(value, list | tuple) and any(isinstance(part, Mapping) for part in value)
+
+
+def _get(section: Any, key: str) -> Any:
+    return section.get(respell(key, map(str, section))) if isinstance(section, Mapping) else None
+
+
+def _labels(entries: Sequence[Any]) -> list[str]:
+    """What each of a list of sections is called: its name, else its band, else its index."""
+    names = [str(_get(entry, "name") or _get(entry, "band") or "") for entry in entries]
+    return [name if name and names.count(name) == 1 else str(i) for i, name in enumerate(names)]
+
+
+def _entry(entries: Sequence[Any], keys: Sequence[str]) -> int | None:
+    """The entry that the first key names; None if it is a key of them all."""
+    word, labels = keys[0], _labels(entries)
+    bands = [str(_get(entry, "band")) for entry in entries]
+    for names in (labels, bands, [str(index) for index in range(len(entries))]):
+        spelled = respell(word, {*names, *WAVELENGTHS})
+        if names.count(spelled) == 1:
+            return names.index(spelled)
+    if word.isdecimal() or respell(word, WAVELENGTHS) in (*WAVELENGTHS, *bands):
+        raise LookupError(f"{word} names no single entry; use {', '.join(labels)}")
+    return None
 
 
 def _parse_yaml(text: str, source: str) -> Any:
@@ -132,10 +187,10 @@ def _parse_yaml(text: str, source: str) -> Any:
 
 def _explain(errors: Sequence[ErrorDetails], given: Mapping[str, Any]) -> str:
     """The first fault as 'key = value: fix'. A union reports one error for each of its members."""
-    first = _key(errors[0], given)
-    related = [error for error in errors if _key(error, given)[: len(first)] == first]
-    error = max(related, key=lambda error: len(_key(error, given)))
-    keys = _key(error, given)
+    first = _locate(errors[0], given)[0]
+    related = [error for error in errors if _locate(error, given)[0][: len(first)] == first]
+    error = max(related, key=lambda error: len(_locate(error, given)[0]))
+    keys, written = _locate(error, given)
     key = ".".join(keys) or "config"
     if error["type"] == "missing":
         return f"{key} is missing; add it to the config, or pass --set {key}=VALUE"
@@ -152,19 +207,22 @@ def _explain(errors: Sequence[ErrorDetails], given: Mapping[str, Any]) -> str:
         fix = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if isinstance(error["input"], Mapping):
         return f"{key}: {fix}"
-    written = reduce(lambda part, name: part[respell(name, map(str, part))], keys, given)
     return f"{key} = {'(empty)' if written is None else ' '.join(str(written).split()):.80}: {fix}"
 
 
-def _key(error: ErrorDetails, given: Any) -> list[str]:
-    """Where an error lies, without the names that pydantic gives to the members of a union."""
+def _locate(error: ErrorDetails, given: Any) -> tuple[list[str], Any]:
+    """An error's keys, less pydantic's names for the members of a union, and what stands there."""
     keys = []
-    for step in error["loc"]:
+    missing = error["type"] == "missing"
+    for step in error["loc"][: -1 if missing else None]:
         if isinstance(given, Mapping) and (key := respell(str(step), map(str, given))) in given:
             keys.append(str(step))
             given = given[key]
-    if error["type"] == "missing":
+        elif isinstance(step, int) and _is_list_of_sections(given):
+            keys.append(_labels(given)[step])
+            given = given[step]
+    if missing:
         keys.append(str(error["loc"][-1]))
     if error["type"] == "key":
         keys.append(error["ctx"]["key"])
-    return keys
+    return keys, given

@@ -38,11 +38,12 @@ class Grid:
     def pixel_scale(self) -> float:
         return float(abs(np.linalg.det(self.sky_to_pixels)) ** -0.5)
 
-    def around(self, half_side: float) -> Window:
-        """The pixels within `half_side` pixels of the target along each axis."""
+    def around(self, half_side: float | Floats) -> Window:
+        """The pixels within `half_side` pixels of the target along each axis; a pair is (x, y)."""
+        halves = np.broadcast_to(half_side, 2)[::-1]
         rows, columns = (
-            slice(int(max(np.ceil(c - half_side - 1e-3), 0)), int(min(c + half_side + 1.001, side)))
-            for c, side in zip(self.centre[::-1], self.shape, strict=True)
+            slice(int(max(np.ceil(c - half - 1e-3), 0)), int(min(c + half + 1.001, side)))
+            for c, half, side in zip(self.centre[::-1], halves, self.shape, strict=True)
         )
         return rows, columns
 

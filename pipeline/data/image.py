@@ -11,7 +11,7 @@ from astropy.coordinates import SkyCoord
 from ..arrays import Bools, Floats
 from ..config.image import ImageSettings
 from ..errors import InputError
-from .bands import BANDS, Band, band_name, calibrate, flux_density, needed, stated_unit
+from .bands import band_name, band_of, calibrate, flux_density, needed, stated_unit
 from .counts import (
     GAUSSIAN,
     NOT_POISSON,
@@ -80,7 +80,7 @@ class Frame:
         self.config, self.image = config, image
         self.grid = _grid(config, image)
         self.band_name = band_name(config, image)
-        self.band = BANDS[self.band_name] if self.band_name else Band()
+        self.band = band_of(config, self.band_name, image)
         self.response = config.data.response
         self.notes = []
         if self.response is None and image is not None and not config.data.gaussian:
@@ -99,8 +99,8 @@ class Frame:
                 f"target.d25 = {d25:g} arcsec is under {SMALLEST_GALAXY} pixels, too small to fit; "
                 f"if it is in another unit, say so, as in '{d25:g} arcmin'"
             )
-        if isinstance(size, float):
-            return self._fitted(size / 2 / scale)
+        if isinstance(size, float | tuple):
+            return self._fitted(np.array(size) / 2 / scale)
         if size == "whole" or self.image is None or np.prod(self.grid.shape) <= SMALL:
             return self._fitted(max(self.grid.shape))
         return self._fitted(max(BOX * (d25 / 2 if d25 else self._radius()) / scale, NARROWEST))
@@ -140,7 +140,7 @@ class Frame:
             )
         return found.radius
 
-    def _fitted(self, half_side: float) -> Observation:
+    def _fitted(self, half_side: float | Floats) -> Observation:
         window = self.grid.around(half_side)
         _limit(window_shape(window), MAX_FITTED, "set a smaller data.size, or bin the image")
         data, response, sigma, good = self._pixels(window)

@@ -6,13 +6,14 @@ import numpy as np
 from scipy.special import erf
 
 from ..arrays import Floats
-from ..config.image import ImageData
+from ..config.image import ImageData, Moffat
 from ..errors import InputError
 from .bands import Band, ExtendedPsf
 from .fits import Plane, open_plane
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
 MAX_SIDE = 4096
+LOST = 1e-4
 CENTRED = 0.1  # a PSF this near a pixel's centre is not worth interpolating
 
 
@@ -24,13 +25,15 @@ def make_psf(data: ImageData, band: Band, pixel_scale: float, shape: tuple[int, 
     reach = (shape[0] - 1, shape[1] - 1)
     if isinstance(data.psf, Path):
         return _crop(_from_file(data.psf, data.psf_scale, band, pixel_scale, reach), reach)
+    if isinstance(data.psf, Moffat):
+        return _moffat(data.psf.fwhm / pixel_scale, data.psf.beta, reach)
     if data.psf is not None:
         return _gaussian(data.psf / FWHM_PER_SIGMA / pixel_scale, reach)
     if band.psf is not None:
         return _extended(band.psf, pixel_scale, reach)
     raise InputError(
-        "only the GALEX bands have a built-in PSF; "
-        "give data.psf, a FITS image or a FWHM such as '0.8 arcsec'"
+        "only GALEX has a built-in PSF; "
+        "give data.psf: a FITS image, a FWHM such as '0.8 arcsec', or {fwhm: 0.8, beta: 3}"
     )
 
 
@@ -53,6 +56,20 @@ def _gaussian(sigma: float, reach: tuple[int, int]) -> Floats:
     y, x = (_offsets(min(6 * sigma + 1, most)) for most in reach)
     shares = [np.diff(erf(np.append(t - 0.5, t[-1] + 0.5) / sigma / 2**0.5)) / 2 for t in (y, x)]
     return np.asarray(np.outer(*shares))
+
+
+def _moffat(fwhm: float, beta: float, reach: tuple[int, int]) -> Floats:
+    """A Moffat profile, integrated over each pixel, out to where it holds all but `LOST`."""
+    alpha = fwhm / 2 / np.sqrt(2 ** (1 / beta) - 1)
+    edge = alpha * np.sqrt(np.expm1(min(-np.log(LOST) / (beta - 1), 50))) + 1
+    y, x = (_offsets(min(edge, most)) for most in reach)
+    nodes, weights = np.polynomial.legendre.leggauss(int(min(2 + 8 / fwhm, 24)))
+    psf = np.zeros((y.size, x.size))
+    for i, j in np.ndindex(nodes.size, nodes.size):
+        squared = (x + nodes[i] / 2) ** 2 + (y[:, None] + nodes[j] / 2) ** 2
+        psf += (1 + squared / alpha**2) ** -beta * weights[i] * weights[j] / 4
+    psf *= (beta - 1) / (np.pi * alpha**2)
+    return psf / max(float(psf.sum()), 1.0)
 
 
 def _extended(profile: ExtendedPsf, pixel_scale: float, reach: tuple[int, int]) -> Floats:

@@ -24,11 +24,11 @@ def describe(config: DustConfig, observation: Observation) -> Arrays:
     from ..data.measure import measure
 
     albedo, g = scattering(config, observation)
-    area = 4 * math.pi * (config.target.distance * CM_PER_MPC) ** 2
+    area = 4 * math.pi * (config.target.luminosity_distance * CM_PER_MPC) ** 2
     numbers = {
         "albedo": albedo,
         "g": g,
-        "kpc_per_arcsec": 1000 * config.target.distance * math.radians(1 / 3600),
+        "kpc_per_arcsec": 1000 * config.target.angular_distance * math.radians(1 / 3600),
         "log_unit_luminosity": math.log10(area * observation.unit_flux),  # of a rate of 1
         **{f"measured_{name}": value for name, value in asdict(measure(observation)).items()},
     }
