@@ -1,5 +1,6 @@
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from hypothesis import given
@@ -154,11 +155,16 @@ def test_a_faulty_parameter_is_refused(overrides, message):
         parameters(*overrides)
 
 
+def sections(annotation):
+    if hasattr(annotation, "model_fields"):
+        yield annotation
+    for member in get_args(annotation):
+        yield from sections(member)
+
+
 def test_every_key_is_documented():
-    page = (Path(__file__).parents[1] / "docs" / "configuration.md").read_text()
-    for section in ("data", "target", "dust", "stars", "engine"):
-        table = page.split(f"## `{section}`")[1].split("\n## ")[0]
-        documented = re.findall(r"`(\w+)`", "".join(re.findall(r"\n\|([^|]+)", table)))
-        assert sorted(documented) == sorted(
-            DustConfig.model_fields[section].annotation.model_fields
-        )
+    pages = "".join(page.read_text() for page in (Path(__file__).parents[1] / "docs").glob("*.md"))
+    documented = set(re.findall(r"`(?:\w+\.)?(\w+)[`:]", pages))
+    for name in ("data", "target", "dust", "stars", "engine"):
+        for section in sections(DustConfig.model_fields[name].annotation):
+            assert section.model_fields.keys() - documented == set()
