@@ -155,11 +155,12 @@ def test_only_the_cut_out_of_a_tile_is_read(tmp_path):
 def test_with_no_d25_the_cut_out_follows_the_galaxy(tmp_path):
     shape = (500, 500)
     wcs = sky_wcs(shape)
-    sides = []
     for major in (12, 48):
-        image = photons(SKY + blob(wcs, shape, total=major, major=major, minor=major / 4))
-        sides.append(observe(save(tmp_path / "a.fits", image, wcs)).data.shape[0] * SCALE / major)
-    assert 9 < min(sides) < max(sides) < 14
+        rate = blob(wcs, shape, total=major, major=major, minor=major / 4)
+        seen = observe(save(tmp_path / "a.fits", photons(SKY + rate), wcs))
+        (left, bottom), (rows, columns) = seen.origin.astype(int), seen.data.shape
+        assert rate[bottom : bottom + rows, left : left + columns].sum() > 0.995 * rate.sum()
+        assert max(rows, columns) * SCALE < 14 * major
 
 
 def test_the_whole_grid_agrees_with_the_cut_out(tmp_path):

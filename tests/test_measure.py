@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skies import EXPOSURE, SHAPE, SKY, blob, observe, photons, save, sky_wcs, star
 
+from dustlane.data.ellipses import covered_by
 from dustlane.data.measure import measure
-from dustlane.data.neighbours import circles_mask, find_neighbours
+from dustlane.data.neighbours import find_neighbours
 
 UPRIGHT = sky_wcs()
 
@@ -70,7 +71,7 @@ def test_the_two_sides_of_a_black_dust_lane_are_one_galaxy(seen, far_side):
 def test_a_star_is_masked_and_the_galaxy_is_not(seen, at, total):
     galaxy, neighbour = blob(UPRIGHT), star(UPRIGHT, at, total)
     observation = seen(photons(SKY + galaxy + neighbour))
-    mask = circles_mask(find_neighbours(observation, None), SHAPE)
+    mask = covered_by(find_neighbours(observation, None), SHAPE)
     assert neighbour[~mask].sum() * EXPOSURE < 5
     assert galaxy[mask].sum() < 0.1 * galaxy.sum()
     assert turn(measure(observation.without(mask)).pa - 60) < 3
@@ -79,6 +80,6 @@ def test_a_star_is_masked_and_the_galaxy_is_not(seen, at, total):
 @pytest.mark.parametrize("at", [(-18, 30), (30, 17)], ids=["beside", "at the tip"])
 def test_a_bright_star_does_not_swallow_a_faint_galaxy(seen, at):
     observation = seen(photons(SKY + blob(UPRIGHT, total=1) + star(UPRIGHT, at, 50), 150), 150)
-    found = measure(observation.without(circles_mask(find_neighbours(observation, None), SHAPE)))
+    found = measure(observation.without(covered_by(find_neighbours(observation, None), SHAPE)))
     assert turn(found.pa - 60) < 15
     assert found.rate == pytest.approx(1, rel=0.35)

@@ -20,12 +20,13 @@ from .counts import (
     to_counts,
     unquantised,
 )
+from .ellipses import Ellipse, covered_by
+from .extent import NARROWEST, half_sides
 from .fits import Plane, Window, open_plane
 from .geometry import Grid, bounding_window, locate, tangent_plane, window_shape
 from .maps import MAX_PIXELS, read_map
 from .masks import read_mask
-from .measure import measure
-from .neighbours import Circle, circles_mask, find_neighbours
+from .neighbours import find_neighbours
 from .observation import Observation
 from .psf import make_psf
 from .scatter import check_sigma
@@ -34,8 +35,6 @@ SMALL = 128**2  # an image of no more pixels is fitted whole
 MAX_FITTED = 2048**2
 FEWEST_FITTED = 50
 SMALLEST_GALAXY = 4  # pixels across
-BOX = 2.5  # the cut-out's side, in diameters of the galaxy
-NARROWEST = 32.0  # the cut-out's least half-side in pixels, for the sake of the sky
 
 
 def read_observation(config: ImageSettings, whole: bool = False) -> Observation:
@@ -52,14 +51,15 @@ def read_observation(config: ImageSettings, whole: bool = False) -> Observation:
 def without_neighbours(observation: Observation, config: ImageSettings) -> Observation:
     if config.data.neighbours == "keep":
         return observation
-    return mask_neighbours(observation, find_neighbours(observation, config.target.d25))
+    return mask_neighbours(observation, find_neighbours(observation, config.target))
 
 
-def mask_neighbours(observation: Observation, circles: list[Circle]) -> Observation:
-    if not circles:
+def mask_neighbours(observation: Observation, shapes: list[Ellipse]) -> Observation:
+    if not shapes:
         return observation
-    masked = observation.without(circles_mask(circles, observation.data.shape))
-    note = f"Masked {len(circles)} neighbouring source{'s' * (len(circles) > 1)}."
+    masked = observation.without(covered_by(shapes, observation.data.shape))
+    count = len({tuple(shape.centre) for shape in shapes})  # spikes share their star's
+    note = f"Masked {count} neighbouring source{'s' * (count > 1)}."
     return replace(masked, notes=f"{observation.notes}\n{note}".strip())
 
 
@@ -103,7 +103,8 @@ class Frame:
             return self._fitted(np.array(size) / 2 / scale)
         if size == "whole" or self.image is None or np.prod(self.grid.shape) <= SMALL:
             return self._fitted(max(self.grid.shape))
-        return self._fitted(max(BOX * (d25 / 2 if d25 else self._radius()) / scale, NARROWEST))
+        longest = max(self.grid.shape)
+        return self._fitted(half_sides(self._fitted, self.config.target, scale, longest))
 
     def whole(self) -> Observation:
         """Only the cut-out has to be fit for use; within it, the two agree."""
@@ -122,23 +123,6 @@ class Frame:
             data = np.rint(data * response)  # a rate image
         data[inner], response[inner] = part.data, part.response
         return self._observation(window, data, response, sigma, good, part.notes)
-
-    def _radius(self) -> float:
-        """The galaxy's radius in arcsec, from ever larger windows until one holds it with room."""
-        half_side = 3 * NARROWEST
-        while True:
-            seen = self._fitted(half_side)
-            found = measure(mask_neighbours(seen, find_neighbours(seen, None)))
-            roomy = found.detected and 2 * found.radius < half_side * self.grid.pixel_scale
-            if roomy or half_side > min(max(self.grid.shape), 700):
-                break
-            half_side *= 2
-        if not found.detected:
-            raise InputError(
-                "no galaxy shows at the target's position; check the position, "
-                "or, to fit it anyway, write a config that gives target.d25"
-            )
-        return found.radius
 
     def _fitted(self, half_side: float | Floats) -> Observation:
         window = self.grid.around(half_side)

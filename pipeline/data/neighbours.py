@@ -1,128 +1,231 @@
-"""Find the other sources around a galaxy."""
+"""Find the other sources around a galaxy, and the stars in front of it."""
 
 from typing import NamedTuple
 
 import numpy as np
+import sep
 from scipy import ndimage
 
 from ..arrays import Bools, Floats
+from ..config.image import ImageTarget
+from .ellipses import Ellipse, covered_by
 from .observation import Observation
-from .outline import DETECTED, Ellipse, Smoothed, outline
-from .psf import core_width
+from .outline import DETECTED, outline
+from .smoothing import Binned, Smoothed, sky_plane
+from .spikes import spikes
 
-NARROWEST, WIDEST = 2.5, 25.0  # a mask's radius, in units of the smoothed image's resolution
+NARROWEST, WIDEST = 2.5, 80.0  # a mask's radius, in units of the smoothed image's resolution
 NUCLEUS = 4.0  # the radius, in the same unit, within which a peak is the galaxy's own
 LEVEL = 0.7  # sigma; a mask ends where its source's light falls off by less than this
+TOLERATED = 0.03  # or by less than this share of the galaxy's light there
+ULTRAVIOLET = 3000.0  # Angstrom; below it stars are rare, and a disc is made of knots
 # By how much a peak must outshine what lies around it:
 POINT_LIKE = 3.0
-CLOSE_CONTRAST = 1.3  # to be a source of its own, close to the galaxy
+ON_DISC = 1.4  # to be a star in front of a disc of old stars
+CLOSE = 1.3  # to be a source of its own, close to the galaxy
+SPIKED = 200.0  # sigma; fainter stars are not searched for spikes
+RUNGS = 4  # rings to each factor of 1.5 in radius
+ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 
 
-class Circle(NamedTuple):
-    """In the cut-out's pixels."""
+class Peaks(NamedTuple):
+    """Local maxima well above the sky, brightest first."""
 
-    x: float
-    y: float
-    radius: float
+    smoothed: Smoothed
+    bins: tuple[np.ndarray, np.ndarray]  # rows and columns
 
-    def covers(self, shape: tuple[int, ...]) -> Bools:
-        y, x = np.ogrid[: shape[0], : shape[1]]
-        return np.asarray((x - self.x) ** 2 + (y - self.y) ** 2 < self.radius**2)
+    @classmethod
+    def of(cls, smoothed: Smoothed, spared: Bools | None = None) -> "Peaks":
+        highest = smoothed.rate == ndimage.maximum_filter(smoothed.rate, 3)
+        y, x = np.nonzero(highest if spared is None else highest & ~spared)
+        found = cls(smoothed, (y, x))
+        found = found.where(found.above(smoothed.sky[y, x]))
+        return found.where(np.argsort(-found.excess, kind="stable"))
+
+    def where(self, chosen: np.ndarray) -> "Peaks":
+        return Peaks(self.smoothed, (self.bins[0][chosen], self.bins[1][chosen]))
+
+    @property
+    def pixels(self) -> Floats:
+        """As [x or y, peak]."""
+        image = self.smoothed.image
+        return np.asarray(image.first[:, None] + image.step * np.array(self.bins[::-1]))
+
+    @property
+    def excess(self) -> Floats:
+        return np.asarray(self.smoothed.rate[self.bins] - self.smoothed.sky[self.bins])
+
+    def above(self, background: Floats, sigmas: float = DETECTED) -> Bools:
+        rate, variance = self.smoothed.rate[self.bins], self.smoothed.variance[self.bins]
+        return np.asarray(self.smoothed.significance(background, rate, variance) > sigmas)
+
+    def rings(self, values: Floats, radii: Floats) -> Floats:
+        """As [peak, radius, angle]; NaN where there are no data. Radii are in resolutions."""
+        reach = self.smoothed.resolution * radii[:, None]
+        y, x = self.bins[0][:, None, None], self.bins[1][:, None, None]
+        at = np.array([y + reach * np.sin(ANGLES), x + reach * np.cos(ANGLES)])
+        known = ndimage.map_coordinates(self.smoothed.covered, at, order=0)
+        return np.where(known, ndimage.map_coordinates(values, at, order=1), np.nan)
+
+    def stand_out(self, contrast: Floats | float, radius: float = NARROWEST) -> Bools:
+        """Above the highest ridge through it: a disc's tip, or a lane's far side, is no source."""
+        sky = self.smoothed.sky[self.bins]
+        ring = self.rings(self.smoothed.rate, np.array([radius]))[:, 0] - sky[:, None]
+        ridge = np.fmin(*np.split(ring, 2, axis=1))
+        return self.above(sky + contrast * np.fmax.reduce(ridge, axis=1, initial=0))
 
 
-def find_neighbours(observation: Observation, d25: float | None) -> list[Circle]:
-    """Peaks that stand 5 sigma above the sky, and out of their surroundings.
+def find_neighbours(observation: Observation, target: ImageTarget | None = None) -> list[Ellipse]:
+    """Shapes that cover each source which stands 5 sigma above the sky and its surroundings.
 
-    Within the galaxy a star cannot be told from a knot, so there only one that outshines all the
-    rest of it is masked.
+    Within the galaxy only point sources count. In the ultraviolet those are mostly its own knots,
+    so there only one that outshines all the rest of it is masked.
     """
-    shape, width = observation.data.shape, max(core_width(observation.psf), 1.0)
-    sharp = Smoothed(observation, width)
+    shape, image = observation.data.shape, Binned.of(observation, step=1)
+    sharp = Smoothed(image, max(image.blur, 1.0), sky_plane(observation))
+    peaks = Peaks.of(sharp, image.present & ~observation.good)
+    nucleus = NUCLEUS * sharp.resolution
+    peaks = peaks.where(np.hypot(*peaks.pixels - observation.centre[:, None]) > nucleus)
+    old_stars = observation.wavelength > ULTRAVIOLET
+    point_like = peaks.stand_out(POINT_LIKE)
+    if old_stars:
+        saturated = peaks.above(sharp.sky[peaks.bins], SPIKED / 4)
+        point_like |= saturated & peaks.stand_out(POINT_LIKE**2, 2 * NARROWEST)
+
+    def without(stars: Bools) -> Observation:
+        return observation.without(covered_by(_circles(peaks.where(stars)), shape))
+
     # Point sources go first, since a bright one would swallow a faint galaxy's outline.
-    nucleus = _around(observation.centre, NUCLEUS * sharp.resolution, shape)
-    points = _sources(sharp, nucleus | ~observation.good, np.full(shape, POINT_LIKE))
-    cleared = observation.without(circles_mask(points, shape))
-    galaxy = _galaxy(cleared, d25)
-    inside = galaxy.radii(shape) < 1
-    brightest = np.max(sharp.rate[inside & cleared.good], initial=sharp.sky) - sharp.sky
-    nucleus |= _around(galaxy.centre, NUCLEUS * sharp.resolution, shape)
-    outshining = (sharp.rate - sharp.sky > POINT_LIKE * brightest) & ~nucleus
+    cleared = without(point_like)
+    galaxy, outskirts = _galaxy(cleared, target, image.blur)
+    if old_stars:
+        star = point_like | peaks.stand_out(ON_DISC)
+    else:
+        body = covered_by([galaxy], shape) & cleared.good
+        brightest = np.max((sharp.rate - sharp.sky)[body], initial=0)
+        star = point_like & (peaks.excess > POINT_LIKE * brightest)
+        minor, major = galaxy.semi_axes
+        in_line = (
+            Ellipse.at(galaxy.centre, 3 * major, minor, galaxy.angle).radius(*peaks.pixels) < 1
+        )
+        if (knots := point_like & in_line & ~star).any():
+            galaxy, outskirts = _galaxy(without(point_like & ~knots), target, image.blur)
+    inside = galaxy.radius(*peaks.pixels) < 1
+    star &= np.hypot(*peaks.pixels - galaxy.centre[:, None]) > nucleus
+    sources = peaks.where(np.where(inside, star, point_like | _apart(peaks, galaxy)))
+    shapes = _circles(sources, outskirts)
+    bright = sources.above(sharp.sky[sources.bins], SPIKED)
+    for centre in sources.where(bright & sources.stand_out(ON_DISC)).pixels.T:
+        shapes += spikes(sharp, centre, galaxy)
+    shapes += _elongated(sharp, outskirts.padded(nucleus))
 
-    close = _around(galaxy.centre, 1.5 * galaxy.semi_axes[1], shape)
-    contrast = np.select([inside, close], [POINT_LIKE, CLOSE_CONTRAST], 1.0)
-    circles = _sources(sharp, (inside & ~outshining) | ~observation.good, contrast)
-    cleared = observation.without(circles_mask(circles, shape))
-    return circles + _sources(Smoothed(cleared, 3 * width), inside | ~cleared.good, contrast)
+    # Faint and diffuse sources show once the rest is gone.
+    step = int(2 * sharp.width)
+    image = Binned.of(observation.without(covered_by(shapes, shape)), step=step)
+    if not image.exposure.any():
+        return shapes
+    wide = Smoothed(image, 3 * sharp.width / step, sharp.plane)
+    peaks = Peaks.of(wide, image.exposure == 0)
+    outside = galaxy.radius(*peaks.pixels) >= 1
+    return shapes + _circles(peaks.where(outside & _apart(peaks, galaxy)), outskirts)
 
 
-def _around(centre: Floats, radius: float, shape: tuple[int, ...]) -> Bools:
-    return Circle(centre[0], centre[1], radius).covers(shape)
+def _galaxy(
+    observation: Observation, target: ImageTarget | None, blur: float
+) -> tuple[Ellipse, Ellipse]:
+    """The measured edge and outskirts, with the catalogue's shape, and its size if larger."""
+    found = outline(observation)
+    edge = found.edge if found else Ellipse.at(observation.centre, 4 * blur)
+    (minor, major), angle = edge.semi_axes, edge.angle
+    if target is not None:
+        stretch = max((target.d25 or 0) / 2 / observation.pixel_scale / major, 1.0)
+        minor, major = stretch * minor, stretch * major
+        if target.pa is not None:
+            pa = np.radians(target.pa)
+            x, y = observation.sky_to_pixels @ [np.sin(pa), np.cos(pa)]
+            angle = np.arctan2(y, x)
+        if target.axis_ratio and (found or target.pa is not None):
+            minor = np.hypot(target.axis_ratio * major, 2 * blur)
+    galaxy = Ellipse.at(edge.centre, major, minor, angle).padded(blur)
+    wider = found and found.outskirts.semi_axes.prod() > galaxy.semi_axes.prod()
+    return galaxy, found.outskirts if found and wider else galaxy
 
 
-def _sources(smoothed: Smoothed, spared: Bools, contrast: Floats) -> list[Circle]:
+def _apart(peaks: Peaks, galaxy: Ellipse) -> Bools:
+    close = np.hypot(*peaks.pixels - galaxy.centre[:, None]) < 1.5 * galaxy.semi_axes[1]
+    return peaks.stand_out(np.where(close, CLOSE, 1.0))
+
+
+def _circles(peaks: Peaks, galaxy: Ellipse | None = None) -> list[Ellipse]:
+    """One for each peak that does not lie well within a brighter one's."""
+    image, resolution = peaks.smoothed.image, peaks.smoothed.resolution
+    taken = np.zeros(image.data.shape, bool)
     circles = []
-    for y, x in _peaks(smoothed):
-        if not spared[y, x] and _stands_out(smoothed, x, y, contrast[y, x]):
-            circles.append(circle := _enclose(smoothed, x, y))
-            well_within = circle._replace(radius=circle.radius - NARROWEST * smoothed.resolution)
-            spared = spared | well_within.covers(spared.shape)
+    for y, x, radius in zip(*peaks.bins, _radii(peaks, galaxy), strict=True):
+        if not taken[y, x]:
+            centre = np.array([x, y])
+            circles.append(image.in_pixels(Ellipse.at(centre, np.ceil(radius) + 0.5)))
+            Ellipse.at(centre, max(radius - NARROWEST * resolution, 1.5)).paint(taken)
     return circles
 
 
-def circles_mask(circles: list[Circle], shape: tuple[int, ...]) -> Bools:
-    mask = np.zeros(shape, dtype=bool)
-    for circle in circles:
-        mask |= circle.covers(shape)
-    return mask
+def _radii(peaks: Peaks, galaxy: Ellipse | None) -> Floats:
+    """In bins: where each peak's light levels off, but stopping well short of the target."""
+    smoothed = peaks.smoothed
+    rungs = int(RUNGS * np.log(WIDEST / NARROWEST) / np.log(1.5))
+    ladder = NARROWEST * 1.5 ** (np.arange(rungs) / RUNGS)
+    radii = np.full(peaks.excess.size, ladder[-1])
+    # A galaxy's own light never levels off, but a star's wings fall at least as r^-3.
+    first = _median(peaks.rings(smoothed.rate, ladder[:1]))[:, 0] - smoothed.sky[peaks.bins]
+    compact = first < peaks.excess / POINT_LIKE
+    distance = np.zeros(radii.size) if galaxy is None else galaxy.radius(*peaks.pixels)
+    steep = distance < np.where(compact, 2, 1)
+    growing = np.arange(radii.size)
+    for radius in ladder:
+        left = peaks.where(growing)
+        sky, pair = smoothed.sky[left.bins], radius * np.array([1, 1.5])
+        inner, outer = np.fmax(_median(left.rings(smoothed.rate, pair)).T, sky)
+        inner = np.minimum(inner, np.where(steep[growing], outer + left.excess / radius**3, np.inf))
+        variance = _median(left.rings(smoothed.variance, pair[:1]))[:, 0]
+        variance = np.fmin(variance, smoothed.variance[left.bins])
+        level = smoothed.significance(outer, inner, variance) < LEVEL
+        level |= steep[growing] & (inner - outer < TOLERATED * (outer - sky))
+        radii[growing[level]], growing = radius, growing[~level]
+        if not growing.size:
+            break
+    to_target = np.hypot(*np.array(peaks.bins[::-1]) - smoothed.image.target[:, None])
+    least = NARROWEST * smoothed.resolution
+    return np.asarray(np.maximum(np.minimum(radii * smoothed.resolution, 0.6 * to_target), least))
 
 
-def _galaxy(observation: Observation, d25: float | None) -> Ellipse:
-    """The measured outline, stretched to the catalogue's size if that is larger."""
-    catalogue = (d25 or 0) / 2 / observation.pixel_scale
-    margin = core_width(observation.psf)
-    found = outline(observation)
-    if found is None:
-        return Ellipse(observation.centre, max(catalogue, 5 * margin) ** 2 * np.eye(2))
-    ellipse = found.ellipse
-    stretch = max(catalogue / ellipse.semi_axes[1], 1.0)
-    return Ellipse(ellipse.centre, ellipse.matrix * stretch**2).padded(margin)
+def _median(rings: Floats) -> Floats:
+    """Over the last axis, of the values that are not NaN; NaN if there are none."""
+    middle = np.sum(~np.isnan(rings), axis=-1, keepdims=True) // 2
+    return np.take_along_axis(np.sort(rings, axis=-1), middle, axis=-1)[..., 0]
 
 
-def _peaks(smoothed: Smoothed) -> list[tuple[int, int]]:
-    """Local maxima well above the sky, brightest first."""
-    highest = smoothed.rate == ndimage.maximum_filter(smoothed.rate, 3)
-    rows, columns = np.nonzero(highest & (smoothed.significance(smoothed.sky) > DETECTED))
-    order = np.argsort(-smoothed.rate[rows, columns])
-    return list(zip(rows[order].tolist(), columns[order].tolist(), strict=True))
-
-
-def _stands_out(smoothed: Smoothed, x: int, y: int, contrast: float) -> bool:
-    """Above the highest ridge through it: a disc's tip, or a dust lane's far side, is no source."""
-    angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
-    reach = NARROWEST * smoothed.resolution
-    points = [y + reach * np.sin(angles), x + reach * np.cos(angles)]
-    ring = ndimage.map_coordinates(smoothed.rate, points, order=1, cval=smoothed.sky)
-    ridge = max(ring.reshape(2, -1).min(axis=0).max() - smoothed.sky, 0)
-    return bool(smoothed.significance(smoothed.sky + contrast * ridge, (y, x)) > DETECTED)
-
-
-def _enclose(smoothed: Smoothed, x: int, y: int) -> Circle:
-    """The circle at which a peak's light levels off, but stopping well short of the target."""
-    rings = np.maximum(_ring_medians(smoothed, x, y), smoothed.sky)
-    least = np.ceil(NARROWEST * smoothed.resolution)
-    most = min(WIDEST * smoothed.resolution, 0.6 * np.hypot(*(smoothed.target - (x, y))))
-    radii = np.arange(least, max(most, least + 1))
-    inner, outer = (np.interp(scale * radii, np.arange(rings.size), rings) for scale in (1, 1.5))
-    level = smoothed.significance(outer, (y, x), inner) < LEVEL
-    return Circle(x, y, float(radii[np.argmax(level) if level.any() else -1]) + 0.5)
-
-
-def _ring_medians(smoothed: Smoothed, x: int, y: int) -> Floats:
-    reach = int(1.5 * WIDEST * smoothed.resolution)
-    rows, columns = (np.arange(side) for side in smoothed.rate.shape)
-    box = np.s_[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]
-    ring = np.rint(np.hypot(columns[box[1]] - x, rows[box[0], None] - y)).astype(int)
-    usable = smoothed.covered[box] & (ring <= reach)
-    present = np.unique(ring[usable])
-    medians = ndimage.median(smoothed.rate[box][usable], ring[usable], present)
-    return np.asarray(np.interp(np.arange(present[-1] + 1), present, medians))
+def _elongated(sharp: Smoothed, galaxy: Ellipse) -> list[Ellipse]:
+    """Companions and trails, which no circle suits, from Source Extractor's segments."""
+    significance = sharp.significance(sharp.sky).astype(np.float32)
+    sep.set_extract_pixstack(significance.size + 1000)
+    found, segments = sep.extract(
+        significance,
+        3.0,
+        minarea=int(10 * np.pi * sharp.resolution**2),
+        filter_kernel=None,
+        deblend_nthresh=1,
+        deblend_cont=1.0,
+        clean=False,
+        segmentation_map=True,
+    )
+    chosen = (found["a"] > 1.5 * found["b"]) & (found["peak"] > 2 * DETECTED)
+    chosen &= ~np.isin(np.arange(len(found)) + 1, segments[covered_by([galaxy], segments.shape)])
+    shapes = []
+    for label in np.flatnonzero(chosen):
+        x, y = (slice(found[f"{axis}min"][label], found[f"{axis}max"][label] + 1) for axis in "xy")
+        area = Ellipse.of(segments[y, x] == label + 1).scaled(1.2)
+        shape = Ellipse(area.centre + np.array([x.start, y.start]), area.matrix)
+        filled = found["npix"][label] > 0.5 * np.pi * shape.semi_axes.prod()  # no chain of stars
+        if filled and shape.radius(*galaxy.centre) > 1.5:
+            shapes.append(shape)
+    return shapes

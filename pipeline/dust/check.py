@@ -11,8 +11,8 @@ from matplotlib.patches import Ellipse
 from ..arrays import Arrays, Floats
 from ..data.measure import Measurement
 from ..data.observation import Observation
-from ..data.outline import Smoothed
 from ..data.psf import FWHM_PER_SIGMA, core_width
+from ..data.smoothing import Binned, Smoothed
 from ..drafts import Inspection
 from ..inference import priors
 from ..report.sky import draw_compass, show_image
@@ -96,7 +96,7 @@ def _draw(observation: Observation, found: Measurement, expected: Floats) -> Fig
         "Fitted pixels (blue is left out)": observation,
         "A first model, before any fit": replace(observation, data=expected),
     }
-    smoothed = [Smoothed(panel, width) for panel in panels.values()]
+    smoothed = [Smoothed(Binned.of(panel, step=1), width) for panel in panels.values()]
     norm, ticks = _stretch(smoothed[1], found)
     figure, axes = _three_panels(*observation.data.shape)
     for ax, (title, panel), image in zip(axes, panels.items(), smoothed, strict=True):

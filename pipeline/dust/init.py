@@ -8,10 +8,11 @@ import numpy as np
 
 from ..config.reading import overridden, to_yaml
 from ..configuration import parse_config
+from ..data.ellipses import region_text
 from ..data.fits import open_plane
 from ..data.image import SMALL, mask_neighbours, open_frame
 from ..data.measure import Measurement
-from ..data.neighbours import Circle, find_neighbours
+from ..data.neighbours import find_neighbours
 from ..data.observation import Observation
 from ..drafts import Draft, parameter_section
 from ..errors import InputError
@@ -58,7 +59,7 @@ def draft(sources: Sequence[Path], given: dict[str, Any], stem: str) -> Draft:
     with open_frame(config.images[0]) as frame:
         observation = frame.cut_out()
     searched = config.data.neighbours == "mask"
-    circles = find_neighbours(observation, config.target.d25) if searched else []
+    circles = find_neighbours(observation, config.target) if searched else []
     observation = mask_neighbours(observation, circles)
     arrays = observed.describe(config, observation)
     found = observed.measurement(arrays)
@@ -85,7 +86,7 @@ def draft(sources: Sequence[Path], given: dict[str, Any], stem: str) -> Draft:
     return Draft(
         contents,
         _comments(contents, found),
-        {regions: lambda file: file.write_text(_region_text(circles, observation))},
+        {regions: lambda file: file.write_text(region_text(circles, observation.origin))},
         describe(observation, found),
     )
 
@@ -107,11 +108,11 @@ def _placed(source: Path, given: dict[str, Any]) -> DustConfig:
     return parsed(f"target.x={(columns + 1) / 2}", f"target.y={(rows + 1) / 2}")
 
 
-def _size(observation: Observation) -> float:
+def _size(observation: Observation) -> list[float]:
     """The side, in arcsec, of the square about the target that gives this very cut-out."""
     last = np.array(observation.data.shape[::-1]) - 1
-    reach = np.max([observation.centre, last - observation.centre])
-    return float(np.ceil(200 * reach * observation.pixel_scale) / 100)
+    reach = np.max([observation.centre, last - observation.centre], axis=0)
+    return list(np.ceil(200 * reach * observation.pixel_scale) / 100)
 
 
 def _with_units(section: dict[str, Any]) -> dict[str, Any]:
@@ -140,9 +141,3 @@ def _comments(contents: dict[str, Any], found: Measurement) -> dict[str, str]:
     if "target.ebv" not in written:
         comments["target.ebv"] = "0  # the Milky Way's E(B-V); it only scales the luminosity"
     return comments
-
-
-def _region_text(circles: list[Circle], observation: Observation) -> str:
-    left, bottom = observation.origin + 1
-    shapes = (f"circle({c.x + left:g},{c.y + bottom:g},{c.radius:g})" for c in circles)
-    return "\n".join(["# Region file format: DS9 version 4.1", "image", *shapes, ""])
