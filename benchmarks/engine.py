@@ -136,7 +136,7 @@ def enlarged(zoom, engine="ordinates"):
     }
     config = parse_config(contents, ROOT)
     with open_frame(config.images[0]) as frame:
-        return DustModel(config, describe(config, frame.cut_out()))
+        return DustModel(config, describe(config, [frame.cut_out()]))
 
 
 def peak_memory(work):

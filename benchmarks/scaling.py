@@ -205,7 +205,7 @@ def upkeep(folder):
         )
         with Watched.create(folder / f"{steps}.h5", [p.name for p in model.sampled]) as chain:
             begin = time.perf_counter()
-            Session(model, settings, chain, pool, StopRequest(), 0.0).run()
+            Session(settings, chain, pool, StopRequest(), 0.0).run(model)
             chain.charge(time.perf_counter(), chain.settle)
             fit = time.perf_counter() - begin + pool.calls * seconds_a_call / 2
         share = chain.seconds / fit

@@ -15,6 +15,7 @@ data:
   image: fgc79-fd-cnt.fits.gz
   response: fgc79-fd-rrhr.fits.gz
   band: galex_fuv
+  residuals: independent  # the paper's likelihood
 
 target:
   ra: 10.477 deg

@@ -12,6 +12,7 @@ data:
   pixel_scale: 1.5 arcsec
   response: 530 s
   band: galex_fuv
+  residuals: independent  # the paper's likelihood
 
 target:
   distance: 160 Mpc

@@ -98,7 +98,12 @@ def _fit(
     with folder.open_for_fit(path, config, data, model) as chain, logging_to(path / LOG):
         verb = f"resuming at step {chain.steps}" if chain.likelihood_calls else "starting"
         log.info("%s: %s, on %s", config.name, verb, pool)
-        outcome = Session(model, config.sampler, chain, pool, stop, cpu_start).run()
+        session = Session(config.sampler, chain, pool, stop, cpu_start)
+        # A run that began without a pilot fit keeps the likelihood that it had.
+        if model.has_pilot and not chain.steps and chain.recall("pilot") is None:
+            chain.record("pilot", **session.carry(model.pilot(pool)))
+            model = model.calibrated(chain.recall("pilot") or {})
+        outcome = session.run(model)
         chain.settle()
         log.info("%s after %d steps; writing the report", _ENDINGS[outcome], chain.steps)
         with stop.at_once():

@@ -1,6 +1,6 @@
 """What a model is, and the registry of the kinds of model that a config may name."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -15,6 +15,7 @@ from .parameters import Ordering, Parameter, ParameterSet, Slot
 if TYPE_CHECKING:
     from .config.common import Config
     from .drafts import Draft, Inspection
+    from .inference.interfaces import Evaluator, Progress
     from .report.findings import Findings, Summary
     from .report.posterior import Posterior
 
@@ -47,6 +48,8 @@ class Model:
     orderings: tuple[Ordering, ...] = ()  # among the sampled parameters
     flux_coordinates: tuple[FluxCoordinate, ...] = ()  # that `reparameterised` offers
     least_squares = False  # whether `evaluate` gives residuals
+    has_pilot = False  # whether `pilot` has anything to find
+    needs_pilot = False  # whether that changes the likelihood
     noisy = False  # whether the likelihood depends on the seed
     parts = 1  # if more, `tally` and `finish` let workers share one evaluation
 
@@ -65,6 +68,14 @@ class Model:
 
     def reparameterised(self) -> Self:
         """The same model, for points that hold each flux coordinate in its parameter's place."""
+        return self
+
+    def pilot(self, pool: "Evaluator") -> "Generator[Progress, None, Arrays]":
+        """A fit that comes before the chain. A run keeps what it returns, as plain numbers."""
+        raise NotImplementedError
+
+    def calibrated(self, record: Arrays) -> Self:
+        """The model that is sampled, given what `pilot` returned."""
         return self
 
     def guesses(self) -> Floats:

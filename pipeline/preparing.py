@@ -86,7 +86,7 @@ def check(config: Source, overrides: Sequence[str] = ()) -> Checked:
     from .report import style
 
     problem = load(config, overrides)
-    model, settings = problem.model, problem.config.sampler
+    model, settings = problem.uncalibrated, problem.config.sampler
     walkers = walker_count(model, settings)
     seconds = _seconds_per_call(model)
     with style.applied():

@@ -12,7 +12,10 @@ from .config.common import Config
 from .configuration import Source, load_config
 from .errors import InputError
 from .inference.joint_prior import JointPrior
-from .model import kind
+from .inference.least_squares import returned
+from .model import Model, kind
+from .parallel.pools import Pool
+from .parallel.resources import one_thread
 from .parameters import in_order
 
 Values = Mapping[str, float] | Sequence[float] | Floats
@@ -28,8 +31,17 @@ class Problem:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.data = kind(config.model).read_data(config)
-        self.model = kind(config.model).build(config, self.data)
-        self.names = tuple(parameter.name for parameter in self.model.sampled)
+        self.uncalibrated = kind(config.model).build(config, self.data)
+        self.names = tuple(parameter.name for parameter in self.uncalibrated.sampled)
+
+    @cached_property
+    def model(self) -> Model:
+        """If its likelihood is learned from the data, that takes some seconds, once."""
+        model = self.uncalibrated
+        if not model.needs_pilot:
+            return model
+        with one_thread():
+            return model.calibrated(returned(model.pilot(Pool())))
 
     def log_likelihood(self, values: Values, seed: int = 0) -> float:
         """The normalised ln likelihood. The seed matters only to the Monte Carlo engine."""
@@ -63,11 +75,11 @@ class Problem:
 
     @cached_property
     def _prior(self) -> JointPrior:
-        return JointPrior(self.model)
+        return JointPrior(self.uncalibrated)
 
     @cached_property
     def _image(self) -> Callable[[Mapping[str, float]], Any]:
-        return kind(self.config.model).image(self.config, self.model)
+        return kind(self.config.model).image(self.config, self.uncalibrated)
 
 
 def load(config: Source, overrides: Sequence[str] = ()) -> Problem:

@@ -3,9 +3,11 @@
 import logging
 import math
 import time
+from collections.abc import Generator
 from contextlib import closing
 from typing import Literal
 
+from .arrays import Arrays
 from .config.sampler import SamplerConfig
 from .display import Display
 from .inference import stalls
@@ -29,23 +31,35 @@ Ending = Literal["converged", "max_steps", "stalled"]
 class Session:
     def __init__(
         self,
-        model: Model,
         settings: SamplerConfig,
         chain: ChainWriter,
         pool: Pool,
         stop: StopRequest,
         cpu_start: float,
     ) -> None:
-        self._model, self._settings, self._chain, self._pool = model, settings, chain, pool
+        self._settings, self._chain, self._pool = settings, chain, pool
         self._stop = stop
-        self._on_stall = settings.on_stall or ("truncate" if model.noisy else "continue")
         self._calls_before = chain.effort.likelihood_calls
         self._cpu_offset = chain.effort.cpu_seconds - cpu_start
         self._progress: Progress | None = None
         self._in_stall = False
         pool.between_rounds = self._pause
 
-    def run(self) -> Ending:
+    def carry(self, work: Generator[Progress, None, Arrays]) -> Arrays:
+        """Do work that lies outside the chain, with the same display, signals and accounts."""
+        with closing(Display()) as display:
+            try:
+                while True:
+                    self._progress = next(work)
+                    display.show(self._progress)
+            except StopIteration as end:
+                return dict(end.value)
+            finally:
+                self._account()
+
+    def run(self, model: Model) -> Ending:
+        self._model = model
+        self._on_stall = self._settings.on_stall or ("truncate" if model.noisy else "continue")
         with closing(Display()) as display:
             try:
                 while isinstance(ending := self._follow(display), stalls.Stall):

@@ -90,11 +90,11 @@ def test_an_error_names_the_key_the_value_and_the_fix(override, message):
     [
         (
             TEXT.replace("seed: 1", "seed: 1\n  seed: 2"),
-            r"line 37 \(seed: 2\): the key seed is given twice",
+            r"line 39 \(seed: 2\): the key seed is given twice",
         ),
         (TEXT.replace("seed: 1", "seed: 1\n  Seed: 2"), "sampler.seed: given twice"),
         (TEXT.replace("  distance: 160 Mpc\n", ""), "target.distance is missing"),
-        (TEXT.replace("\n  dec", "\n\tdec"), "line 12 .* not tabs"),
+        (TEXT.replace("\n  dec", "\n\tdec"), "line 14 .* not tabs"),
         ("", "holds no 'key: value' lines"),
         ("#" * 2**21, "the limit"),
     ],

@@ -62,7 +62,7 @@ def test_the_likelihood_is_poisson_over_the_unmasked_pixels(problem, truth):
 def test_the_likelihood_is_gaussian_given_a_sigma(truth):
     problem = load("data.sigma=1.5", "data.response=1 s")
     values = truth | {"log_L": truth["log_L"] + 3, "bg": 0.5}
-    seen = problem.model.observation
+    seen = problem.model.images[0].observation
     terms = stats.norm.logpdf(seen.data, problem.model.expected(values), 1.5)
     assert problem.log_likelihood(values) == pytest.approx(terms[seen.good].sum(), abs=0.01)
 
@@ -113,14 +113,25 @@ def test_light_from_outside_the_frame_spreads_into_it(problem, truth, tmp_path):
 
 def test_the_model_image_covers_the_input_when_a_cut_out_is_fitted(truth):
     problem = load("data.size=80 arcsec")
-    assert problem.model.observation.data.shape[1] < 60
+    assert problem.model.images[0].observation.data.shape[1] < 60
     assert chi_square(problem.model_image(truth)) < 1
 
 
-def test_the_components_add_up(problem, truth):
-    parts = problem.model.components(truth)
-    np.testing.assert_allclose(sum(parts.values()), problem.model.expected(truth), rtol=1e-5)
-    assert 0.05 < parts["wing"].sum() / (parts["direct"] + parts["scattered"]).sum() < 0.2
+def test_the_wing_holds_the_psfs_own_share_of_the_light(problem, truth):
+    """A compact galaxy is nearly a point, so the share follows from the PSF alone."""
+    small = {"h_s": 0.2, "R_s": 0.5, "z_s": 0.05, "tau": 1e-6}
+    parts, psf = (
+        problem.model.parts_of_image(truth | small),
+        problem.model.images[0].observation.psf,
+    )
+    rows, columns = parts["wing"].shape
+    y, x = (np.arange(side) - side // 2 for side in psf.shape)
+    within = (abs(y[:, None]) <= rows // 2) & (abs(x) <= columns // 2)
+    fwhm = 2.355 * psf.sum() / np.sqrt(4 * np.pi * np.sum(psf**2))
+    core = np.hypot(y[:, None], x) <= 2 * fwhm
+    share = psf[within & ~core].sum() / psf[core].sum()
+    assert parts["wing"].sum() / parts["direct"].sum() == pytest.approx(share, rel=0.03)
+    assert parts["scattered"].sum() < 1e-4 * parts["direct"].sum()
 
 
 def test_finer_levels_converge_and_end(problem, truth):

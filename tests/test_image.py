@@ -109,7 +109,7 @@ def test_the_same_sky_has_the_same_likelihood(tmp_path, way):
     }
     values |= {"incl": 80, "pa": 60, "dx": 0, "dy": 0, "bg": SKY, "bg_x": 0, "bg_y": 0}
     plain, other = (
-        Problem(configure(image, {"d25": 60})).log_likelihood(values)
+        Problem(configure(image, {"d25": 60}, residuals="independent")).log_likelihood(values)
         for image in (
             save(tmp_path / "plain.fits", COUNTS, UPRIGHT),
             WAYS[way](tmp_path / "b.fits"),

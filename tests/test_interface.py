@@ -20,6 +20,7 @@ import dustlane
 
 MOCK = Path(__file__).parents[1] / "configs" / "fgc79_mock"
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent)
+PAPER = {"residuals": "independent"}
 FIXED = {"tau": 2, "h_d": 13, "z_d": 0.5, "R_d": 26, "h_s": 9, "R_s": 22, "incl": 85}
 FIXED |= {"dx": 0, "dy": 0, "bg": 3e-4, "bg_x": 0, "bg_y": 0}
 
@@ -27,7 +28,7 @@ FIXED |= {"dx": 0, "dy": 0, "bg": 3e-4, "bg_x": 0, "bg_y": 0}
 def in_memory(image, **parameters):
     data = {"image": image, "response": 1500 * u.s, "band": "galex_fuv", "size": "whole"}
     return {
-        "data": data | {"pixel_scale": 1.5 * u.arcsec, "neighbours": "keep"},
+        "data": data | {"pixel_scale": 1.5 * u.arcsec, "neighbours": "keep"} | PAPER,
         "target": {"distance": 160_000 * u.kpc, "x": 25, "y": 13},
         "parameters": FIXED | parameters,
         "sampler": {"walkers": 24, "ess": 1000},

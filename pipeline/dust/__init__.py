@@ -45,7 +45,12 @@ class DustKind(Kind):
     ) -> Callable[[Mapping[str, float]], Any]:
         from ..data.image import read_observation
 
-        return model.on(read_observation(config.images[0], whole=True)).expected
+        whole = model.on([read_observation(each, whole=True) for each in config.images])
+        if len(config.images) == 1:
+            return whole.expected
+        return lambda values: {
+            image.name: whole.expected(values, index) for index, image in enumerate(whole.images)
+        }
 
     def examine(self, posterior: "Posterior") -> "Findings":
         from .findings import examine
@@ -73,6 +78,9 @@ class DustKind(Kind):
         from .mock import simulate
 
         return simulate(config, truth, rng)
+
+    def migrate_config(self, contents: dict[str, Any]) -> dict[str, Any]:
+        return contents | {"data": contents["data"] | {"residuals": "independent"}}
 
     def migrate_data(self, config: "DustConfig", data: Arrays) -> Arrays:
         from .migration import migrate_data

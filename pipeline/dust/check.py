@@ -17,9 +17,8 @@ from ..drafts import Inspection
 from ..inference import priors
 from ..report.sky import draw_compass, show_image
 from ..report.style import ORANGE, PAGE, SKY, literal, new_figure
-from .config import DustConfig, Engine
+from .config import DustConfig
 from .model import DustModel
-from .observation import measurement
 
 TRIED_PIXELS = 3e6  # models are tried until they add up to this many pixels
 FEWEST_TRIES, MOST_TRIES = 10, 300
@@ -42,9 +41,9 @@ def describe(observation: Observation, found: Measurement) -> str:
 
 
 def inspect(config: DustConfig, data: Arrays, model: DustModel) -> Inspection:
-    observation = model.observation
-    found = measurement(data)
-    fast = DustModel(config.model_copy(update={"engine": Engine.model_construct()}), data)
+    observation = model.images[0].observation
+    found = model.main.found
+    fast = model.with_fast_engine()
     figure = _draw(observation, found, _first_model(fast, found))
     figure.suptitle(literal(config.name))
     return Inspection("\n".join([describe(observation, found), *_strays(model, found)]), figure)
@@ -73,7 +72,7 @@ def _strays(model: DustModel, found: Measurement) -> list[str]:
 
 def _first_model(model: DustModel, found: Measurement) -> Floats:
     """The likeliest of some draws from the prior, each set to the measured place and brightness."""
-    observation = model.observation
+    observation = model.images[0].observation
     tries = int(np.clip(TRIED_PIXELS / observation.data.size, FEWEST_TRIES, MOST_TRIES))
     points = priors.draw(model, tries, np.random.default_rng(0))
     measured = _measured(found, model)

@@ -22,7 +22,7 @@ LOWEST_CHI_SQUARE = 0.7  # per pixel; below it, the errors are overstated by a f
 
 def examine(posterior: Posterior) -> Findings:
     model = cast(DustModel, posterior.model)
-    observation, predictions = model.observation, predict(posterior)
+    observation, predictions = model.images[0].observation, predict(posterior)
     fit = _goodness_of_fit(predictions)
     group = groups.classify(posterior, model, model.d25) if model.d25 else None
     others = groups.under_other_priors(posterior, model)

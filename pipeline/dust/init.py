@@ -58,21 +58,21 @@ def draft(sources: Sequence[Path], given: dict[str, Any], stem: str) -> Draft:
     config = _placed(source, given)
     with open_frame(config.images[0]) as frame:
         observation = frame.cut_out()
-    searched = config.data.neighbours == "mask"
+    searched = config.sections[0].neighbours == "mask"
     circles = find_neighbours(observation, config.target) if searched else []
     observation = mask_neighbours(observation, circles)
-    arrays = observed.describe(config, observation)
-    found = observed.measurement(arrays)
+    arrays = observed.describe(config, [observation])
+    found = observed.exposures(config, arrays)[0].found
     if not found.detected:
         raise InputError(
             "no galaxy shows at the target's position; check the position and the mask"
         )
 
     regions = f"{stem}_mask.reg"
-    data = config.data.model_dump(exclude_defaults=True)
+    data = config.sections[0].model_dump(exclude_defaults=True)
     data |= {"response": frame.response, "band": frame.band_name}
-    data |= {"mask": [*config.data.mask, Path(regions)], "neighbours": "keep"}
-    if config.data.size is None and np.prod(frame.grid.shape) > SMALL:
+    data |= {"mask": [*config.sections[0].mask, Path(regions)], "neighbours": "keep"}
+    if config.sections[0].size is None and np.prod(frame.grid.shape) > SMALL:
         data["size"] = _size(observation)
     parameters = ParameterSet(slots(config, arrays), config.parameters)
     contents = config.model_dump(exclude_defaults=True)

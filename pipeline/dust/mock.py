@@ -22,7 +22,15 @@ from .observation import describe
 from .priors import slots
 
 MOST_COUNTS = 1e15  # a pixel's; doubles hold whole numbers up to here
-INSTRUMENT = {"pixel_scale", "psf", "psf_scale", "wavelength", "zero_point", "extinction"}
+INSTRUMENT = {
+    "pixel_scale",
+    "psf",
+    "psf_scale",
+    "wavelength",
+    "zero_point",
+    "extinction",
+    "residuals",
+}
 MOCK_LEVEL = 2
 OFFSETS = ("dx", "dy", "bg_x", "bg_y")  # 0 unless the truth or the config says otherwise
 
@@ -36,14 +44,14 @@ def simulate(
     image = _observed(_expected(config, observation, values), observation.sigma, rng)
     files = _maps(config, observation, image)
     data: dict[str, Any] = {Path(name).stem: Path(name) for name in files}
-    data |= config.data.model_dump(include=INSTRUMENT)
+    data |= config.sections[0].model_dump(include=INSTRUMENT, exclude_unset=True)
     data |= {"band": frame.band_name, "size": "whole", "neighbours": "keep"}
     if "response" not in data:
         data["unit"] = observation.rate_unit
     if rng is None:
         data["noise_free"] = True
-    if isinstance(config.data.psf, Path):
-        file, extension = split_extension(config.data.psf)
+    if isinstance(config.sections[0].psf, Path):
+        file, extension = split_extension(config.sections[0].psf)
         name = "psf.fits" + (file.suffix if file.suffix in (".gz", ".fz", ".bz2") else "")
         files[name] = partial(shutil.copyfile, file)
         data["psf"] = Path(name if extension is None else f"{name}[{extension}]")
@@ -66,7 +74,7 @@ def _observed(expected: Floats, sigma: Floats | None, rng: np.random.Generator |
 def _maps(config: DustConfig, observation: Observation, image: Floats) -> dict[str, Writer]:
     """FITS files, each named after its key in `data`."""
     maps: Arrays = {"image": np.where(observation.response > 0, image, np.nan)}
-    if observation.sigma is None or config.data.response is not None:
+    if observation.sigma is None or config.sections[0].response is not None:
         maps["response"] = observation.response
     if observation.sigma is not None:
         maps["sigma"] = observation.sigma
@@ -81,7 +89,7 @@ def _true_values(
 ) -> dict[str, float]:
     """The truth may name a disc or a bulge that the fit lacks."""
     named = config.model_copy(update={"parameters": {**truth, **config.parameters}})
-    parameters = ParameterSet(slots(named, describe(config, observation)), config.parameters)
+    parameters = ParameterSet(slots(named, describe(config, [observation])), config.parameters)
     unstated = {name: 0.0 for name in OFFSETS if name in parameters.names}
     return true_values(parameters, {**unstated, **truth})
 
@@ -89,9 +97,9 @@ def _true_values(
 def _expected(config: DustConfig, observation: Observation, values: dict[str, float]) -> Floats:
     """On a fine grid, so that the mock does not share the errors of the one that is fitted."""
     model = DustModel(
-        config.model_copy(update={"parameters": values}), describe(config, observation)
+        config.model_copy(update={"parameters": values}), describe(config, [observation])
     )
-    return model.on(observation, level=MOCK_LEVEL).expected({})
+    return model.using(level=MOCK_LEVEL).expected({})
 
 
 def _target(config: DustConfig, observation: Observation) -> dict[str, Any]:

@@ -13,8 +13,6 @@ from ..data.observation import Observation
 class Cash:
     """Poisson counts d about m: the sum of d ln m - m - ln d! (Cash 1979)."""
 
-    floor = 1e-30  # for the galaxy's light, which rounding can take below 0 far out
-
     def __init__(self, observation: Observation) -> None:
         counts, response = observation.data.ravel(), observation.response.ravel()
         lit = np.flatnonzero(observation.good.ravel() & (counts > 0))
@@ -43,8 +41,6 @@ class Cash:
 
 class Gaussian:
     """Independent normal errors."""
-
-    floor = -math.inf
 
     def __init__(self, observation: Observation) -> None:
         assert observation.sigma is not None

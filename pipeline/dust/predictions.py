@@ -9,10 +9,8 @@ from scipy.sparse import csr_array, eye_array, vstack
 
 from ..arrays import Floats
 from ..data.observation import Observation
-from ..inference.resolution import refine
 from ..report.posterior import Posterior
 from . import predictive
-from .config import DustConfig, Engine
 from .model import DustModel
 from .predictive import Labels
 
@@ -75,8 +73,9 @@ class Predictions:
 
 def predict(posterior: Posterior) -> Predictions:
     model = _fast_model(posterior)
-    observation, good = model.observation, model.observation.good
-    best = model.components(posterior.best)
+    observation = model.images[0].observation
+    good = observation.good
+    best = model.parts_of_image(posterior.best)
     centre_and_angle = model.parameters.expand(posterior.best.values())
     frame = _frame(observation, centre_and_angle, (best["direct"] + best["scattered"])[good])
     pixel = observation.pixel_scale
@@ -88,7 +87,7 @@ def predict(posterior: Posterior) -> Predictions:
     expected = np.empty((count, good.sum()), np.float32)
     sums = [np.empty((len(best), count, len(strip.offsets))) for strip in strips]
     for index, draw in enumerate(posterior.draws(count)):
-        images = model.components(dict(zip(posterior.names, draw, strict=True)))
+        images = model.parts_of_image(dict(zip(posterior.names, draw, strict=True)))
         parts = np.array([images[name][good] for name in best])
         expected[index] = _total(observation, parts)
         for strip, summed in zip(strips, sums, strict=True):
@@ -120,12 +119,8 @@ def _total(observation: Observation, parts: ArrayLike) -> Floats:
 
 def _fast_model(posterior: Posterior) -> DustModel:
     """Hundreds of Monte Carlo images could take hours, so the fast engine stands in for them."""
-    config = cast(DustConfig, posterior.config)
-    if config.engine.name == "ordinates":
-        return cast(DustModel, posterior.model)
-    written = posterior.model.parameters.specs()
-    config = config.model_copy(update={"engine": Engine.model_construct(), "parameters": written})
-    return cast(DustModel, refine(DustModel(config, posterior.data), 1))
+    model = cast(DustModel, posterior.model)
+    return model.with_fast_engine().using(level=1) if model.noisy else model
 
 
 def _frame(observation: Observation, values: dict[str, float], light: Floats) -> GalaxyAxes:

@@ -67,13 +67,27 @@ class JointPrior:
         """Points [point, parameter] that follow the prior, from uniform ones."""
         points = np.empty_like(cube)
         for i in self._order:
-            quantile, (low, high) = cube[:, i], self._limits[i]
-            least = np.full(len(cube), low)
-            if i in self._floor:
-                least = np.maximum(least, self._floor[i][1] * points[:, self._floor[i][0]])
+            quantile, least, high = cube[:, i], self._least(i, points), self._limits[i][1]
             if (mass := self._mass.get(i)) is not None:
                 start = self._below(i, least)
                 wanted = np.minimum(start + quantile * (mass[-1] - start), (1 - 1e-12) * mass[-1])
                 quantile = np.interp(wanted, mass, _EDGES)
             points[:, i] = np.clip(priors.ppf(self._priors[i], quantile), least, high)
         return points
+
+    def quantiles(self, points: Floats) -> Floats:
+        """The inverse of `transform`. A point outside the prior goes to its edge."""
+        cube = np.column_stack(
+            [priors.cdf(*each) for each in zip(self._priors, points.T, strict=True)]
+        )
+        for i, mass in self._mass.items():
+            start = self._below(i, self._least(i, points))
+            cube[:, i] = (self._below(i, points[:, i]) - start) / np.maximum(
+                mass[-1] - start, 1e-300
+            )
+        return cube.clip(0, 1)
+
+    def _least(self, i: int, points: Floats) -> Floats:
+        floor, ratio = self._floor.get(i, (i, None))
+        above = np.full(len(points), -math.inf) if ratio is None else ratio * points[:, floor]
+        return np.maximum(above, self._limits[i][0])

@@ -64,7 +64,8 @@ class Run(ChainReader):
 
         spelled_out = self.definition["config"] | {"parameters": self.definition["parameters"]}
         config = parse_config(spelled_out, self.path)
-        return kind(config.model).build(config, self.data)
+        model = kind(config.model).build(config, self.data)
+        return model.calibrated(record) if (record := self.recall("pilot")) else model
 
     def setting(self, section: str, key: str) -> Any:
         """One value from config.yaml, without the imports that `config` costs."""

@@ -1,0 +1,123 @@
+"""The likelihood of the cells of all images together, from their deviates."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from ..arrays import Arrays, Bools, Floats, Singles
+from . import structure
+from .cells import Cells
+from .structure import Layout, Strengths
+
+ROUGH_STRUCTURE = 0.1  # of the galaxy's light in each cell
+ROUGH_TAIL = 2.0  # standard deviations, beyond which a cell pulls no harder
+
+
+class Plain:
+    """Independent cells."""
+
+    constant = 0.0
+
+    def whiten(self, deviates: Floats) -> Singles:
+        return deviates.astype(np.float32)
+
+
+class Rough(Plain):
+    """For a first fit: it forgives structure and stars, but knows nothing of their correlation."""
+
+    def __init__(self, signal_to_noise: Floats) -> None:
+        self._scale = 1 / np.hypot(1, ROUGH_STRUCTURE * np.maximum(signal_to_noise, 0))
+
+    def whiten(self, deviates: Floats) -> Singles:
+        scaled = deviates * self._scale
+        return super().whiten(scaled * np.sqrt(2 / (1 + np.hypot(1, scaled / ROUGH_TAIL))))
+
+
+class ImageField(NamedTuple):
+    """What a pilot fit found in one image's cells."""
+
+    places: Floats  # as in a Layout
+    templates: Floats
+    autocovariance: Floats  # of the pixels' noise
+    expected: Floats  # the pilot's data
+    extra: Floats  # variance, where a cell is an outlier
+
+    def to_arrays(self, suffix: str) -> Arrays:
+        return {name + suffix: value for name, value in self._asdict().items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, suffix: str) -> Self:
+        return cls(*(arrays[name + suffix] for name in cls._fields))
+
+
+def layout_of(cells: Sequence[Cells], fields: Sequence[ImageField], bands: Floats) -> Layout:
+    return Layout(
+        np.hstack([each.places for each in fields]),
+        np.hstack([each.templates for each in fields]),
+        np.arange(len(cells)).repeat([len(each) for each in cells]),
+        bands,
+        [c.noise_covariance(f.autocovariance) for c, f in zip(cells, fields, strict=True)],
+    )
+
+
+class Correlated(Plain):
+    """Gaussian deviates with a frozen covariance C = L L'.
+
+    For counts, ln L is Cash's, plus (r - b)' (1 - C^-1) (r - b) / 2, where r are the roots of the
+    deviances and b their expectation. It is bounded above, and is Cash's where there is no
+    structure. Completing the square makes it least squares again.
+    """
+
+    def __init__(
+        self,
+        cells: Sequence[Cells],
+        fields: Sequence[ImageField],
+        strengths: Strengths,
+        used: Bools | None = None,
+    ) -> None:
+        """Only the cells that are `used` count."""
+        self.cells, self.fields, self.strengths = cells, fields, strengths
+        self._used = slice(None) if used is None else np.flatnonzero(used)
+        pairs = zip(cells, fields, strict=True)
+        self.mean = np.concatenate([c.mean_deviates(f.expected) for c, f in pairs])
+        self.extra = np.concatenate([each.extra for each in fields])
+        factor, mean = self.factor(), self.mean[self._used]
+        along = factor.T @ mean
+        log_determinant = np.log(factor.diagonal()).sum()
+        inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        self._offset = (along - inverse @ mean).astype(np.float32)
+        self._whitening = np.asfortranarray(inverse, np.float32)
+        self.constant = float((along @ along - mean @ mean) / 2 - log_determinant)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "layout"}
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.cells, self.fields, np.zeros(len(self.cells)))
+
+    def structure_covariance(self) -> Floats:
+        """In units of the cells' noise."""
+        return structure.structure_covariance(self.layout, self.strengths)
+
+    def factor(self) -> Floats:
+        """L"""
+        total = structure.add_noise(
+            self.structure_covariance(), self.layout, self.strengths, self.extra
+        )
+        return structure.cholesky(np.ascontiguousarray(total[self._used][:, self._used]))
+
+    def within(self, used: Bools) -> "Correlated":
+        return Correlated(self.cells, self.fields, self.strengths, used)
+
+    def whiten(self, deviates: Floats) -> Singles:
+        chosen = deviates[self._used].astype(np.float32)
+        return np.asarray(blas.strmv(self._whitening, chosen, lower=True) + self._offset)
+
+    def inferred_structure(self, deviates: Floats) -> Floats:
+        """The structure's expected part in these deviates."""
+        pull = self._whitening.T @ (self._whitening @ (deviates - self.mean).astype(np.float32))
+        return np.asarray(self.structure_covariance() @ pull)
