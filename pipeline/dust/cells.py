@@ -188,7 +188,9 @@ class Cells:
     def pixel_positions(self) -> Floats:
         """[x or y, binned pixel], in the observation's own pixels."""
         y, x = np.unravel_index(self.pixels, self.labels.shape)
-        return np.asarray((np.array([x, y]) + 0.5) * self.binning - 0.5 + np.array(self.corner[::-1])[:, None])
+        return np.asarray(
+            (np.array([x, y]) + 0.5) * self.binning - 0.5 + np.array(self.corner[::-1])[:, None]
+        )
 
     def places(self, disc: Footprint) -> Floats:
         """[along or across the major axis, cell], in arcsec."""
