@@ -2,9 +2,12 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
 from .errors import Exit, InputError
 
@@ -21,9 +24,34 @@ COMMANDS = {
 }
 
 
+class _Outlet(io.FileIO):
+    """Output whose reader may leave, as `head` does. The command still does all of its work."""
+
+    def write(self, data: Any, /) -> int:
+        with suppress(BrokenPipeError):
+            return super().write(data)
+        return len(data)
+
+
+def _secure_streams() -> None:
+    # A closed stream's number would go to the next file opened, and a library's warnings with it.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    for descriptor, name in enumerate(("stdout", "stderr"), 1):
+        stream = getattr(sys, name)
+        if stream is getattr(sys, f"__{name}__"):
+            if stream:
+                stream.flush()
+            outlet = io.BufferedWriter(_Outlet(descriptor, "w", closefd=False))
+            encoding = getattr(stream, "encoding", None)
+            # A target's name may not suit the terminal.
+            text = io.TextIOWrapper(outlet, encoding, "backslashreplace", line_buffering=True)
+            setattr(sys, name, text)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a target's name may not suit the terminal
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _secure_streams()
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="dustlane", description="Fit dusty discs to images and rotation curves to velocities."

@@ -24,7 +24,7 @@ class _AboveBar(logging.Handler):
     """Standard error, without tearing a progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not (getattr(record, "file_only", False)):
+        if sys.stderr and not getattr(record, "file_only", False):
             with suppress(OSError):  # a closed terminal must not end a fit
                 tqdm.write(self.format(record), file=sys.stderr)
 
@@ -65,7 +65,8 @@ class Display:
         self._start = time.monotonic()
         self._bar_due = self._start
         self._line_due = self._start + _FIRST_LINE_SECONDS
-        self._bar = tqdm(disable=None, leave=False, bar_format="{desc} {bar}", dynamic_ncols=True)
+        hidden = None if sys.stderr else True  # None: unless on a terminal
+        self._bar = tqdm(disable=hidden, leave=False, bar_format="{desc} {bar}", dynamic_ncols=True)
 
     def show(self, progress: Progress) -> None:
         now = time.monotonic()

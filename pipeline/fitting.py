@@ -56,12 +56,18 @@ def carry_out(source: "Source", path: Path, overrides: Sequence[str], workers: i
         if (ranks := resources.launched_ranks()) > 1:
             from .parallel.mpi import run_on_ranks
 
-            run_on_ranks(job, ranks)
+            run_on_ranks(job, ranks, _describe(source, path, overrides))
         else:
             from .parallel.local import LocalPool
 
             with closing(LocalPool(workers or resources.allowed_cores())) as pool:
                 job(pool)
+
+
+def _describe(source: "Source", path: Path, overrides: Sequence[str]) -> str:
+    """The fit that this rank was asked for, to compare with the others'."""
+    config = "a mapping" if isinstance(source, Mapping) else Path(source).expanduser().resolve()
+    return " ".join([f"{config} -o {path.resolve()}", *(f"--set {each}" for each in overrides)])
 
 
 def _fit(
@@ -75,13 +81,17 @@ def _fit(
     from .configuration import load_config
     from .model import kind
     from .store import folder
+    from .store.repair import repair
     from .store.run import CHAIN, LOG, Run
 
+    if (path / CHAIN).exists():  # first, as the source may be the run's own config
+        repair(Run(path), partial(load_config, source, overrides))
     config = asked = load_config(source, overrides)
     if (path / CHAIN).exists():
         run = Run(path)
         config = _resumed_config(run, asked, source)
-        if _is_finished(run, config):
+        if is_finished(run, config):
+            run.verify()
             return
         data, model = run.data, run.build_model()
         del run  # or it would keep the file's old versions on disk
@@ -141,7 +151,8 @@ def _request(config: "Config") -> str:
     return config.model_dump_json(include={"name", "truth", "sampler"})
 
 
-def _is_finished(run: "Run", config: "Config") -> bool:
+def is_finished(run: "Run", config: "Config") -> bool:
+    """Whether a fit with this config, which is the run's own carried on, has nothing to do."""
     if (outcome := run.outcome) is None:
         return False
     then, now = json.loads(str(outcome["request"])), json.loads(_request(config))

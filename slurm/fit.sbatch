@@ -42,9 +42,15 @@ done
 # 75: saved and stopped. Above 128: the warning killed a rank that was still starting.
 if $warned && ((status > 128)); then status=75; fi
 if ((status == 75)) && ! $ended; then
-    if ((${SLURM_RESTART_COUNT:-0} < most_requeues)); then
-        # The last task of an array shares its plain job id with the whole array.
-        scontrol requeue "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$task}"
+    # The last task of an array shares its plain job id with the whole array.
+    job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$task}
+    # SLURM_RESTART_COUNT would not do: it also counts preemptions and lost nodes.
+    tally=${pair[1]}/.requeues
+    requeues=$(grep -csx -- "$job" "$tally")
+    if [[ $(scontrol show job "$job") =~ [[:space:]]PreemptTime=[0-9] ]]; then
+        scontrol requeue "$job" # it was stopped in a preemption's grace time
+    elif ((${requeues:-0} < most_requeues)); then
+        mkdir -p -- "${pair[1]}" && echo "$job" >>"$tally" && scontrol requeue "$job"
     else
         echo "dustlane: requeued $most_requeues times; submit again to go on" >&2
     fi

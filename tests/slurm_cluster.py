@@ -32,7 +32,10 @@ MailProg=/bin/true
 ReturnToService=2
 KillWait=30
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=64 RealMemory=16000
-PartitionName=debug Nodes=ALL Default=YES MaxTime=INFINITE State=UP
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
+PartitionName=debug Nodes=ALL Default=YES MaxTime=INFINITE State=UP GraceTime=60
+PartitionName=urgent Nodes=ALL MaxTime=INFINITE State=UP PriorityTier=2
 """
 
 # Slurm's name look-up needs an address besides 127.0.0.1.

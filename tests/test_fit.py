@@ -1,5 +1,6 @@
 """`fit`, `status` and `truncate` on a run folder."""
 
+import os
 import re
 import shutil
 import signal
@@ -69,6 +70,47 @@ def test_a_cut_chain_is_retraced_bit_for_bit(moved, original, share):
     assert fit(moved) == 0
     assert_same_chain(moved, original)
     assert dustlane.open_run(moved / "run").likelihood_calls > original.likelihood_calls
+
+
+def test_a_cut_can_be_undone(moved, original):
+    truncate(moved, "--to", "50", "--reseed")
+    assert fit(moved, "sampler.max_steps=53") == 3
+    assert truncate(moved, "--undo") == 0
+    assert fit(moved) == 0
+    assert_same_chain(moved, original)
+
+
+def test_a_cut_of_format_1_can_be_undone(tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "data/format_1/rotation", tmp_path / "run")
+    with h5py.File(run / "cuts" / "1.h5") as file:
+        old = file["mcmc/chain"][:]
+    assert truncate(tmp_path, "--undo") == 0
+    np.testing.assert_array_equal(dustlane.open_run(run).read("values"), old)
+
+
+def test_status_knows_a_quick_fit(moved, capsys):
+    truncate(moved, "--to", "0")
+    (moved / "run" / "summary.json").write_text('{"approximate": true, "steps": 0}')
+    assert main(["status", str(moved / "run")]) == 0
+    assert ": quick fit only; `dustlane fit` carries on\n" in capsys.readouterr().out
+
+
+def test_a_fit_needs_no_standard_error(moved, original):
+    truncate(moved, "--to", str(original.steps - 5))
+    words = [sys.executable, toys.__file__, "real", "fit", "config.yaml", "-o", "run"]
+    done = subprocess.run(["bash", "-c", '"$@" 2>&-', "-", *words], cwd=moved, capture_output=True)
+    assert done.returncode == 0
+    assert b"resuming" not in done.stdout
+    assert_same_chain(moved, original)
+
+
+def test_a_reader_that_leaves_early_causes_no_error(original):
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [sys.executable, "-m", "dustlane", "status", original.path, original.path]
+    done = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_a_cut_voids_the_time_left(moved, capsys):
@@ -164,7 +206,9 @@ def test_damage_is_found_and_cut_out(moved, original, capsys):
     assert_same_chain(moved, original)
 
 
-@pytest.mark.parametrize(("words", "status"), [("--to=-1", 2), ("--to=99999", 2), ("--auto", 0)])
+@pytest.mark.parametrize(
+    ("words", "status"), [("--to=-1", 2), ("--to=99999", 2), ("--auto", 0), ("--undo", 2)]
+)
 def test_a_needless_or_impossible_cut_changes_nothing(moved, words, status):
     before = contents(moved)
     assert truncate(moved, words) == status

@@ -1,7 +1,6 @@
 """Serial, local and MPI pools give one chain, and fail loudly."""
 
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -12,32 +11,14 @@ import pytest
 import toys
 from hypothesis import given
 from hypothesis import strategies as st
-from slurm_cluster import PATH, wait_for
 
-import dustlane
-from benchmarks.kills import write_small_galaxy
-from dustlane.inference.interfaces import Step
 from dustlane.parallel import local, resources
 from dustlane.parallel.pools import Pool, WorkerError, divide
-
-MPIEXEC = shutil.which("mpiexec", path=PATH)
-SHORT = ["sampler.max_steps=25", "sampler.walkers=10"]
-needs_mpi = pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec; the mpich wheel has one")
 
 
 def batch(count):
     rng = np.random.default_rng(count)
     return rng.normal(size=(count, 3)), rng.integers(2**63, size=count, dtype=np.uint64)
-
-
-def command(model, config, run, overrides, ranks=1):
-    launcher = [MPIEXEC, "-n", str(ranks)] if ranks > 1 else []
-    settings = [f"--set={override}" for override in overrides]
-    return [*launcher, sys.executable, toys.__file__, model, "fit", config, "-o", run, *settings]
-
-
-def finish(words):
-    return subprocess.run(words, capture_output=True, text=True, timeout=300)
 
 
 @pytest.fixture
@@ -126,46 +107,3 @@ def test_slurms_allocation_limits_the_cores(monkeypatch):
     assert resources.allowed_cores() == 1
     monkeypatch.setenv("SLURM_NTASKS", "8")  # as in a batch script, which is not a rank
     assert resources.launched_ranks() == 1
-
-
-@needs_mpi
-@pytest.mark.parametrize(("model", "ranks", "walkers"), [("real", 3, 12), ("Photons", 8, 8)])
-def test_a_seed_gives_one_chain_on_any_pool(tmp_path, eager, model, ranks, walkers):
-    """Eight ranks are more than the four proposals, so they share photons."""
-    config, overrides = write_small_galaxy(tmp_path), [*SHORT, f"sampler.walkers={walkers}"]
-    with toys.fitting(model):
-        serial = dustlane.fit(config, tmp_path / "serial", overrides=overrides, workers=1)
-        workers = dustlane.fit(config, tmp_path / "local", overrides=overrides, workers=3)
-    done = finish(command(model, config, tmp_path / "mpi", overrides, ranks))
-    assert done.returncode == 3, done.stderr
-    assert done.stdout.count("Report:") == 1
-    for run in (workers, dustlane.open_run(tmp_path / "mpi")):
-        assert run.likelihood_calls == serial.likelihood_calls
-        for field in Step._fields:
-            np.testing.assert_array_equal(run.read(field), serial.read(field))
-
-
-@needs_mpi
-@pytest.mark.parametrize("model", ["Raises", "Exits", "Dies", "PhotonsFail"])
-def test_a_ranks_failure_fails_the_job(tmp_path, model):
-    done = finish(command(model, write_small_galaxy(tmp_path), tmp_path / "run", SHORT, 4))
-    assert done.returncode not in (0, 2, 3, 75)
-    assert model == "Dies" or "Traceback" in done.stderr
-
-
-@needs_mpi
-def test_bad_input_is_reported_once_under_mpi(tmp_path):
-    done = finish(command("real", tmp_path / "none.yaml", tmp_path / "run", [], 3))
-    assert done.returncode == 2
-    assert len(done.stderr.splitlines()) == 1
-
-
-@needs_mpi
-def test_a_signal_to_mpiexec_saves_the_chain(tmp_path):
-    run = tmp_path / "run"
-    words = command("Ball", write_small_galaxy(tmp_path), run, ["sampler.ess=1000000000"], 3)
-    with subprocess.Popen(words) as job:
-        wait_for(lambda: (run / "chain.h5").exists() and dustlane.open_run(run).steps)
-        job.terminate()
-    assert job.returncode == 75
-    assert (run / "log.txt").read_text().endswith("stopped by SIGTERM\n")

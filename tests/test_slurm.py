@@ -80,13 +80,40 @@ def one_bad_config_does_not_stop_an_array(slurm, folder):
     )
 
 
-def requeues_are_bounded(slurm, folder):
-    config = write_small_galaxy(folder / "bounded")
-    job = submit(slurm, folder, config, ENDLESS, *RANKS, "--set=slurm.requeues=0")
-    wait_until_sampling(folder / "runs" / "bounded")
+def a_preemption_uses_no_requeue_and_the_config_beats_exported_variables(slurm, folder):
+    config, run = write_small_galaxy(folder / "preempted"), folder / "runs" / "preempted"
+    exported = ("PARTITION=urgent", "ACCOUNT=old", "TIMELIMIT=1", "ARRAY_INX=0-3", "NO_REQUEUE=1")
+    section = "slurm={partition: debug, account: astro, time: 90, cores: 1, requeues: 0}"
+    command = ("dustlane", "submit", config, ENDLESS, "--set", section)
+    done = slurm.run("env", *(f"SBATCH_{each}" for each in exported), *command, cwd=folder)
+    job = re.search(r"Submitted job (\d+)", done.stdout)[1]
+    wanted = {"Partition": "debug", "Account": "astro", "TimeLimit": "01:30:00", "Requeue": "1"}
+    assert slurm.job(job).items() >= wanted.items()
+    assert "ArrayJobId" not in slurm.job(job)
+
+    wait_until_sampling(run)
+    slurm.run("sbatch", "--partition=urgent", "--ntasks=64", "--wrap=true", cwd=folder)
+    wait_for(lambda: "resuming" in (run / "log.txt").read_text())
     slurm.run("scancel", "--signal=USR1", job)
     ended = slurm.ended(job)
-    assert (ended["ExitCode"], ended["Restarts"]) == ("75:0", "0")
+    assert (ended["ExitCode"], ended["Restarts"]) == ("75:0", "1")
+
+
+def a_command_typed_into_srun_is_no_rank(slurm, folder):
+    """But the tasks of an srun typed there are."""
+    ask = "python -c 'from dustlane.parallel.resources import *; print(launched_ranks())'"
+    lines = (
+        f"nohup {ask} </dev/null >typed 2>&1",
+        f"mpiexec -n 2 {ask} >under_mpiexec",
+        f"srun --overlap -n 3 {ask} >under_srun",
+    )
+    (folder / "session.sh").write_text("[[ $SLURM_PROCID == 0 ]] || exit 0\n" + "\n".join(lines))
+    shell = "srun --pty --mpi=pmi2 -n 3 bash session.sh"
+    slurm.run("script", "--quiet", "--return", "--command", shell, os.devnull, cwd=folder)
+    seen = [
+        (folder / name).read_text().split() for name in ("typed", "under_mpiexec", "under_srun")
+    ]
+    assert seen == [["1"], ["2"] * 2, ["3"] * 3]
 
 
 def the_papers_script_works_with_plain_sbatch(slurm, folder):
@@ -104,5 +131,6 @@ def the_papers_script_works_with_plain_sbatch(slurm, folder):
 def test_jobs_on_a_real_slurm(slurm, tmp_path):
     signalled_ranks_requeue_and_converge(slurm, tmp_path)
     one_bad_config_does_not_stop_an_array(slurm, tmp_path)
-    requeues_are_bounded(slurm, tmp_path)
+    a_preemption_uses_no_requeue_and_the_config_beats_exported_variables(slurm, tmp_path)
+    a_command_typed_into_srun_is_no_rank(slurm, tmp_path)
     the_papers_script_works_with_plain_sbatch(slurm, tmp_path)

@@ -22,7 +22,6 @@ from dustlane import InputError, open_run
 from dustlane.inference.interfaces import Step
 from dustlane.store import chain as store
 from dustlane.store.chain import ChainWriter
-from dustlane.store.files import is_locked, sole_writer
 from dustlane.store.tables import Dataset, TableFile
 
 NAMES = ("a", "β", "c")
@@ -89,7 +88,7 @@ def test_stock_emcee_reads_the_chain(chain, tmp_path):
         theirs = backend.get_chain(discard=9, thin=thin, flat=True)
         np.testing.assert_array_equal(open_run(tmp_path).samples(thin)["β"], theirs[:, 1])
     removed = HDFBackend(tmp_path / chain.cuts[0]["file"], read_only=True)
-    np.testing.assert_array_equal(removed.get_chain(), expected("values", 30))
+    np.testing.assert_array_equal(removed.get_chain(), expected("values", 30)[20:])
 
 
 ACTIONS = ("append", "append", "x", "y", "commit", "reopen", "cut", "settle", "read")
@@ -223,14 +222,6 @@ def test_spare_rows_cost_neither_memory_nor_disk(tmp_path):
     assert max(peak, 512 * on_disk.st_blocks) < 1e6
 
 
-def test_one_writer_at_a_time(tmp_path):
-    with sole_writer(tmp_path):
-        assert is_locked(tmp_path)
-        with pytest.raises(InputError, match="another dustlane"), sole_writer(tmp_path):
-            pass
-    assert not is_locked(tmp_path)
-
-
 def test_a_writer_that_the_lock_missed_stops_without_writing(chain, tmp_path):
     extend(chain, 1)
     chain.commit()
@@ -241,6 +232,41 @@ def test_a_writer_that_the_lock_missed_stops_without_writing(chain, tmp_path):
     with pytest.raises(OSError, match="another process"):
         late.commit()
     assert assert_whole(tmp_path).steps == 2
+
+
+@given(st.lists(st.tuples(st.integers(0, 6), st.floats(0, 1)), min_size=1, max_size=4))
+def test_undoing_cuts_brings_back_each_earlier_chain(stretches):
+    def contents(chain):
+        fields = [chain.read(field).tolist() for field in Step._fields]
+        return fields, chain.history("mark"), list(chain.cuts)
+
+    with tempfile.TemporaryDirectory() as folder:
+        chain, before = ChainWriter.create(Path(folder) / "chain.h5", NAMES), []
+        for number, (steps, share) in enumerate([*stretches, (2, None)]):
+            chain.record("mark", stretch=number)
+            for _ in range(steps):
+                chain.append(step(100 * number + chain.steps))
+                chain.record("mark", stretch=number)
+            if share is not None:
+                before.append(contents(chain))
+                chain.truncate(round(share * chain.steps), reseed=True, reason="")
+        latest = chain.read("values", -2)
+        displaced = HDFBackend(Path(folder, chain.undo_cut()), read_only=True)
+        np.testing.assert_array_equal(displaced.get_chain(), latest)
+        while before:
+            np.testing.assert_equal(contents(open_run(folder)), before.pop())
+            if before:
+                chain.undo_cut()
+
+
+def test_a_cut_costs_the_disk_only_its_tail(chain, tmp_path):
+    extend(chain, 3000)
+    chain.truncate(2990, reseed=False, reason="")
+    tail = tmp_path / chain.cuts[0]["file"]
+    assert tail.stat().st_size < 0.1 * chain.file.stat().st_size
+    shutil.copy(tail, tmp_path / "cuts" / "chain.h5")
+    with pytest.raises(InputError, match="only the tail"):
+        open_run(tmp_path / "cuts")
 
 
 def test_seeds_follow_the_step_through_cuts(chain):

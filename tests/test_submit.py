@@ -8,10 +8,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import toys
 
+import dustlane
 from benchmarks.kills import write_small_galaxy
 from dustlane.cli import main
 from dustlane.config.slurm import SlurmConfig
+from dustlane.store.lease import sole_writer
 
 MOCK = Path(__file__).parents[1] / "configs" / "fgc79_mock" / "config.yaml"
 
@@ -32,7 +35,9 @@ def directives(script):
 def execute(script, folder, status=0, **variables):
     """What srun and scontrol were asked, and the script's exit status."""
     for name, code in (("srun", status), ("scontrol", 0)):
-        (folder / name).write_text(f'#!/bin/bash\nprintf "%s\\0" {name} "$@"\nexit {code}\n')
+        (folder / name).write_text(
+            f'#!/bin/bash\n[[ $1 == show ]] || printf "%s\\0" {name} "$@"\nexit {code}\n'
+        )
         (folder / name).chmod(0o755)
     environment = {"PATH": f"{folder}:{os.environ['PATH']}", "SLURM_JOB_ID": "7"} | variables
     words = ["bash", "-c", script]
@@ -92,14 +97,40 @@ def test_names_stay_text(dry_run, tmp_path):
     assert not (tmp_path / "x").exists()
 
 
-@pytest.mark.parametrize(
-    ("status", "restarts", "requeued"),
-    [(75, 19, True), (75, 20, False), (0, 0, False), (1, 0, False), (3, 0, False), (137, 0, False)],
-)
-def test_only_a_signalled_job_is_requeued(dry_run, tmp_path, status, restarts, requeued):
-    asked, code = execute(dry_run(MOCK), tmp_path, status, SLURM_RESTART_COUNT=str(restarts))
+@pytest.mark.parametrize("status", [0, 1, 3, 75, 137])
+def test_only_a_signalled_job_is_requeued(dry_run, tmp_path, status):
+    asked, code = execute(dry_run(MOCK, "-o", tmp_path), tmp_path, status)
     assert code == status
-    assert (asked[-3:] == ["scontrol", "requeue", "7"]) == requeued
+    assert (asked[-3:] == ["scontrol", "requeue", "7"]) == (status == 75)
+
+
+def test_a_job_counts_only_its_own_requeues(dry_run, tmp_path):
+    script = dry_run(MOCK, "-o", tmp_path, "--set=slurm.requeues=2")
+
+    def requeued(**variables):
+        return "requeue" in execute(script, tmp_path, 75, SLURM_RESTART_COUNT="50", **variables)[0]
+
+    assert [requeued() for _ in range(3)] == [True, True, False]
+    assert requeued(SLURM_JOB_ID="77")
+
+
+def test_finished_and_running_fits_are_not_queued_again(dry_run, tmp_path):
+    configs = [write_small_galaxy(tmp_path / name) for name in ("done", "live", "new")]
+    runs, short = tmp_path / "runs", "sampler.max_steps=5"
+    with toys.fitting("Ball"):
+        dustlane.fit(configs[0], runs / "done", overrides=[short], workers=1)
+    shutil.copytree(runs / "done", runs / "live")
+
+    def queued(*words):
+        return re.findall(r"/runs/(\w+)", dry_run(*words, "-o", runs))
+
+    with sole_writer(runs / "live"):
+        assert queued(*configs, "--set", short) == ["new"]
+        assert queued(*configs[:2], "--set", short) == []
+        assert queued(*configs, "--set=sampler.max_steps=6") == ["done", "new"]
+    with (tmp_path / "done" / "table.csv").open("a") as table:
+        table.write("1,1,1,1\n")
+    assert queued(configs[0], "--set", short) == ["done"]  # for the fit to refuse
 
 
 def test_configs_with_the_same_needs_share_an_array(dry_run, tmp_path):

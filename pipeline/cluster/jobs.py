@@ -78,8 +78,8 @@ def arrays(fits: list[Job]) -> list[list[Job]]:
     return [fits[first : first + _MOST_TASKS] for first in range(0, len(fits), _MOST_TASKS)]
 
 
-def script(fits: Sequence[Job], slurm: SlurmConfig, size: Size, overrides: Sequence[str]) -> str:
-    """One job, or an array with a task for each fit."""
+def options(fits: Sequence[Job], slurm: SlurmConfig, size: Size) -> list[str]:
+    """For sbatch: one job, or an array with a task for each fit."""
     name = fits[0].run.name if len(fits) == 1 else "dustlane"
     # A warning as long as the job would stop it as soon as it began.
     warning = min(slurm.warning, max(slurm.seconds // 4, 1)) if slurm.seconds else slurm.warning
@@ -96,11 +96,15 @@ def script(fits: Sequence[Job], slurm: SlurmConfig, size: Size, overrides: Seque
         "signal": f"B:USR1@{warning}",
         "open-mode": "append",
     }
-    options = [f"--{key}={value}" for key, value in directives.items() if value is not None]
+    given = [f"--{key}={value}" for key, value in directives.items() if value is not None]
+    return [*given, "--requeue", *slurm.options]
+
+
+def script(fits: Sequence[Job], slurm: SlurmConfig, size: Size, overrides: Sequence[str]) -> str:
     command = [sys.executable, "-P", "-m", "dustlane", "fit", *(f"--set={o}" for o in overrides)]
     lines = [
         "#!/bin/bash -l" if slurm.modules else "#!/bin/bash",  # a login shell defines `module`
-        *(f"#SBATCH {option}" for option in (*options, "--requeue", *slurm.options)),
+        *(f"#SBATCH {option}" for option in options(fits, slurm, size)),
         "",
         *(f"module load {module} || exit" for module in slurm.modules),
         *([f"export SLURM_MPI_TYPE={slurm.mpi}"] if slurm.mpi else []),
@@ -118,14 +122,16 @@ def _environment() -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if not (inside and name.startswith("SLURM_")) or name in _USERS_OWN
+        if name != "SBATCH_ARRAY_INX"  # no option undoes it for a single job
     }
 
 
-def submit(text: str) -> str:
-    """The new job's id."""
+def submit(text: str, options: Sequence[str]) -> str:
+    """The new job's id. Exported SBATCH_* variables beat a script's lines, but not `options`."""
+    command = ["sbatch", "--parsable", *options]
     try:
         done = subprocess.run(
-            ["sbatch", "--parsable"], input=text, text=True, capture_output=True, env=_environment()
+            command, input=text, text=True, capture_output=True, env=_environment()
         )
     except FileNotFoundError:
         raise InputError(

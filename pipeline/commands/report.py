@@ -1,8 +1,10 @@
 """`dustlane report`"""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from ..errors import Exit, InputError
@@ -49,19 +51,48 @@ def run(arguments: Namespace) -> Exit:
 
 def _report_one(path: Path) -> Exit:
     from ..report.summary import format_table
-    from ..reporting import write_report
     from ..store.run import PAGE
 
-    print(f"{format_table(write_report(path))}\n\nReport: {path / PAGE}")
+    if _is_read_only(path):
+        raise InputError(
+            f"{path} is read-only; copy it to rebuild its report, or give -o DIR for its tables"
+        )
+    print(f"{format_table(_rebuild(path))}\n\nReport: {path / PAGE}")
     return Exit.DONE
+
+
+def _is_read_only(path: Path) -> bool:
+    return path.is_dir() and not os.access(path, os.W_OK)
+
+
+def _rebuild(path: Path) -> Summary:
+    from ..reporting import write_report
+    from ..store.repair import repair
+    from ..store.run import open_run
+
+    run = open_run(path)
+    run.verify()
+    repair(run)
+    return write_report(run)
+
+
+def _rebuild_aside(path: Path) -> Summary:
+    """A read-only run's summary, from a report in a scratch folder that links to its files."""
+    from ..store.run import CHAIN, CONFIG, DATA
+
+    with TemporaryDirectory(prefix="dustlane-") as scratch:
+        for name in (CHAIN, CONFIG, DATA):
+            Path(scratch, name).symlink_to((path / name).absolute())
+        try:
+            return _rebuild(Path(scratch))
+        except InputError as error:
+            raise InputError(str(error).replace(scratch, str(path))) from None
 
 
 def _attempt(path: Path) -> Summary | _Failure:
     """Whatever is wrong with one run, the others are reported."""
-    from ..reporting import write_report
-
     try:
-        return write_report(path)
+        return _rebuild_aside(path) if _is_read_only(path) else _rebuild(path)
     except InputError as error:
         status, cause = Exit.BAD_INPUT, str(error)
     except Exception as error:

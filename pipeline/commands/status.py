@@ -1,4 +1,4 @@
-"""`dustlane status`. It reads only the chain's small tables, and imports only what that needs."""
+"""`dustlane status`. It imports only what reading a chain needs."""
 
 import math
 import sys
@@ -18,6 +18,7 @@ _STATES = {
     "converged": "converged",
     "max_steps": "not converged: sampler.max_steps was reached",
     "stalled": "not converged: stopped at a stall",
+    "quick": "quick fit only; `dustlane fit` carries on",
     "stopped": "stopped; `dustlane fit` resumes it",
 }
 
@@ -32,18 +33,27 @@ def run(arguments: Namespace) -> Exit:
     status = Exit.DONE
     for path in arguments.runs:
         try:
-            print(describe(open_run(path)))
+            opened = open_run(path)
+            problems = opened.damage()
+            print(describe(opened, damaged=bool(problems)))
         except (InputError, OSError) as error:  # one bad folder does not hide the others
-            print(f"dustlane: {error}", file=sys.stderr)
+            problems = [str(error)]
+        for problem in problems:
+            print(f"dustlane: {problem}", file=sys.stderr)
             status = Exit.BAD_INPUT
     return status
 
 
-def describe(run: "Run") -> str:
+def describe(run: "Run", damaged: bool = False) -> str:
     from ..inference import stalls
+    from ..store.lease import live_writer
 
+    if damaged and run.first_damaged_step() is not None:
+        return f"{run.path}: damaged"
     state = run.state
     rows = [("step", f"{run.steps} (burn-in {run.burn_in})" if run.steps else "0 (optimiser)")]
+    if state == "running" and (writer := live_writer(run.path)):
+        rows.append(("writer", str(writer)))
     if run.steps:
         acceptance = run.read("accepted", -_RECENT_STEPS)
         rows.append(("acceptance", f"{acceptance.mean():.2f} in the last {len(acceptance)} steps"))
@@ -62,6 +72,7 @@ def describe(run: "Run") -> str:
     if state == "stopped" and (line := run.last_logged):  # tells a failure from a signal
         rows.append(("last logged", line))
     headline = _STATES.get(state, f"running ({run.effort.stage or 'starting'})")
+    headline += "; has damaged files" * damaged
     return "\n".join([f"{run.path}: {headline}", *(f"  {key:<11} {text}" for key, text in rows)])
 
 

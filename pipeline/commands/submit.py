@@ -2,6 +2,7 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,7 +50,7 @@ def run(arguments: Namespace) -> Exit:
             if arguments.dry_run:
                 print(script, end="")
             else:
-                _announce(jobs.submit(script), array)
+                _announce(jobs.submit(script, jobs.options(array, slurm, size)), array)
     return Exit.DONE
 
 
@@ -71,12 +72,17 @@ def _group(fits: list["Job"], overrides: list[str]) -> list[dict["Job", "Config 
     errors: list[InputError] = []
     for fit in fits:
         try:
-            configs[fit] = load_config(fit.config, overrides)
+            asked = load_config(fit.config, overrides)
         except InputError as error:
             configs[fit] = None
             errors.append(error)
+            continue
+        if reason := _needless(fit.run, asked):
+            print(f"dustlane: {fit.run} is {reason}; not queued", file=sys.stderr)
+        else:
+            configs[fit] = asked
     needs = {fit: (c.slurm, size(c).ranks > 1) for fit, c in configs.items() if c}
-    if not needs:
+    if errors and not needs:
         raise errors[0]
     for failure in errors:
         print(f"dustlane: {failure}\n  Its task will fail; the others go ahead.", file=sys.stderr)
@@ -84,3 +90,20 @@ def _group(fits: list["Job"], overrides: list[str]) -> list[dict["Job", "Config 
     for fit, config in configs.items():
         groups.setdefault(needs.get(fit, next(iter(needs.values()))), {})[fit] = config
     return list(groups.values())
+
+
+def _needless(path: Path, asked: "Config") -> str | None:
+    """Why a job would have nothing to do. In any doubt it is queued, and the fit decides."""
+    from ..fitting import is_finished
+    from ..store import folder, provenance
+    from ..store.run import open_run
+
+    with suppress(InputError, OSError):
+        run = open_run(path)
+        if run.state == "running":
+            return "running"
+        if is_finished(run, folder.check_same_settings(run, asked)):
+            same_files = provenance.checksums(asked).items() <= run.definition["sha256"].items()
+            if same_files and not run.damage():
+                return f"finished ({run.state})"
+    return None

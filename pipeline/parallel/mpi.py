@@ -13,6 +13,7 @@ from ..arrays import Floats
 from ..errors import Exit, InputError
 from ..model import Evaluation, Model
 from .pools import Pool, Reply, Task, Whole, Worker, WorkerError, divide
+from .resources import mpi_world
 
 _worker = Worker()
 _TALLY_TAG = 2
@@ -139,17 +140,24 @@ class RankPool(Pool):
         return [result for reply in self._one_each(tasks) for result in reply.result]
 
     def _one_each(self, messages: Sequence[bytes | Task]) -> list[Reply]:
-        """Message n goes to rank n + 1, whereas `map` gives a task to whichever rank is free."""
+        """Message n goes to rank n + 1, whereas `map` gives a task to whichever rank is free.
+
+        This is the private form of schwimmbad's tasks, hence the upper limit on its version.
+        """
         comm, ranks = self._pool.comm, range(1, len(messages) + 1)
         for rank, message in zip(ranks, messages, strict=True):
             comm.send((_work, message), rank, 0)
         return self._accept([comm.recv(rank, 0) for rank in ranks])
 
 
-def run_on_ranks(job: Callable[[Pool], None], ranks: int) -> None:
-    """Run `job` on rank 0 while the others serve its pool. All return, or all raise, together."""
+def run_on_ranks(job: Callable[[Pool], None], ranks: int, request: str = "") -> None:
+    """Run `job` on rank 0 while the others serve its pool. All return, or all raise, together.
+
+    `request` says what this rank was asked to do, which must be the same on all.
+    """
     global _worker
-    comm = _world(ranks)
+    comm = _Patient(mpi_world(ranks))
+    _check_one_request(comm, request)
     if comm.Get_rank() == 0:
         _lead(job, comm)
         return
@@ -177,18 +185,13 @@ def _lead(job: Callable[[Pool], None], comm: _Patient) -> None:
             comm.send(outcome, rank, 1)
 
 
-def _world(ranks: int) -> _Patient:
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise InputError(
-            f"{ranks} ranks were started, but mpi4py does not load ({str(error).splitlines()[0]}); "
-            "load the site's MPI module and `pip install mpi4py`"
-        ) from None
-    if MPI.COMM_WORLD.Get_size() != ranks:
-        raise InputError(
-            f"{ranks} ranks were started, but MPI sees {MPI.COMM_WORLD.Get_size()}: the launcher "
-            "does not match the MPI library. Use its own mpiexec, or give srun the right --mpi "
-            "(`srun --mpi=list` shows them; the config key is slurm.mpi)"
-        )
-    return _Patient(MPI.COMM_WORLD)
+def _check_one_request(comm: _Patient, request: str) -> None:
+    _sleep_until(comm.Ibarrier().Test)
+    first, *others = comm.allgather(request)
+    for rank, other in enumerate(others, 1):
+        if other != first:
+            raise InputError(
+                f"the ranks of one launch share one fit, but rank 0 was given {first} and rank "
+                f"{rank} {other}. Nothing was fitted. Start each fit with its own mpiexec or "
+                "`srun -n 1`, or give all the configs to `dustlane submit`"
+            )

@@ -12,19 +12,22 @@ from contextlib import suppress
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..errors import InputError
 from ..inference.interfaces import Field, Step
 from .files import replacing
 from .layout import (
     ACCEPTED,
+    CACHE,
     CHECKSUMS,
     COMMIT,
     COMMIT_ROW,
     FIELDS,
+    FIRST_STEP,
     FORMAT_VERSION,
     INDEX,
     INDEX_ROW,
@@ -32,6 +35,7 @@ from .layout import (
     REPORTING,
     Effort,
 )
+from .lease import Lease
 from .reader import ChainReader, Cut, checksum
 from .tables import Attributes, Dataset, TableFile
 
@@ -44,20 +48,35 @@ _SPARE_PAYLOAD_BYTES = 1 << 16
 Record = tuple[str, int, bytes]  # name, step, payload
 
 
+class _Rows(NamedTuple):
+    """A stretch of steps in a file."""
+
+    tables: TableFile
+    start: int
+    stop: int
+
+
 class ChainWriter(ChainReader):
-    """The `Chain` that a sampler writes to. The caller holds the folder's lock."""
+    """The `Chain` that a sampler writes to, for as long as its lease on the folder holds."""
 
     _writable = True
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, lease: Lease | None = None) -> None:
         super().__init__(file)
+        self._lease = lease
         self._pending: list[Step] = []
         self._due = time.monotonic() + COMMIT_SECONDS
         self._accepted = _count_accepted(self._tables, self._stored)
+        if lease and lease.usurped:  # should the last writer wake, it holds a file that is gone
+            self._rebuild(self._stored, self._tables.tables[CHECKSUMS].capacity)
 
     @classmethod
     def create(
-        cls, file: Path, names: Sequence[str], definition: dict[str, Any] | None = None
+        cls,
+        file: Path,
+        names: Sequence[str],
+        definition: dict[str, Any] | None = None,
+        lease: Lease | None = None,
     ) -> Self:
         """An empty chain. `definition` says what it samples, for a later resume to compare."""
         if file.exists():
@@ -84,7 +103,7 @@ class ChainWriter(ChainReader):
             tables = TableFile.create(draft, _plan(no_walkers, 0, []), attributes)
             tables.write(COMMIT, 0, _commit_row(0, 0, Effort()))
             tables.close()
-        return cls(file)
+        return cls(file, lease)
 
     def __enter__(self) -> Self:
         return self
@@ -92,7 +111,7 @@ class ChainWriter(ChainReader):
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
             self.commit()
-        except OSError:
+        except (OSError, InputError):
             if error is None:  # else the first fault is the one to report
                 raise
         finally:
@@ -134,8 +153,13 @@ class ChainWriter(ChainReader):
             self.commit()
 
     def commit(self) -> None:
+        self._save()
+        self._publish()
+        self._due = time.monotonic() + COMMIT_SECONDS
+
+    def _save(self) -> None:
         self._write_steps()
-        fresh = self._list_records(only_pending=True)
+        fresh = _list_records(self, only_pending=True)
         row = _commit_row(self._stored, self._index_rows + len(fresh), self.effort)
         if row.tobytes() != self._commit.tobytes():
             self._check_sole_writer()
@@ -143,21 +167,54 @@ class ChainWriter(ChainReader):
                 self._commit_in_place(fresh, row)
             else:
                 self._rebuild(self._stored, self._tables.tables[CHECKSUMS].capacity)
-        self._publish()
-        self._due = time.monotonic() + COMMIT_SECONDS
 
     def truncate(self, step: int, *, reseed: bool, reason: str) -> None:
-        """Keep `step` steps and the records made up to then. The old chain goes to `cuts/`."""
+        """Keep `step` steps and the records made up to then. The rest goes to `cuts/`."""
         if not 0 <= step <= self.steps:
             raise ValueError(f"cannot cut {self.steps} steps to {step}")
-        self.commit()
-        folder = self.file.parent
-        (folder / "cuts").mkdir(exist_ok=True)
-        name = next(name for n in count(1) if not (folder / (name := f"cuts/{n}.h5")).exists())
-        self._copy(folder / name, self.steps, self.steps, self.cuts)
+        name = self._keep_tail(step)
         cut = Cut(step=step, removed=self.steps - step, reseed=reseed, reason=reason, file=name)
         self.effort = Effort(self.likelihood_calls, self.cpu_seconds)  # the forecast is void
         self._rebuild(step, step + _SPARE_STEPS, [*self.cuts, cut])
+
+    def undo_cut(self) -> str | None:
+        """Put back what the last cut removed. Steps made since go to a tail, which is named."""
+        *earlier, cut = self.cuts
+        file = self.file.parent / cut["file"]
+        if not file.is_file():
+            raise InputError(f"{file} is missing, so its cut cannot be undone")
+        tail = ChainReader(file)  # in format 1 it is the whole chain, from step 0
+        first = tail.first_step
+        if first + tail.steps != cut["step"] + cut["removed"] or tail.cuts != earlier:
+            raise InputError(f"{file} is not what the last cut removed")
+        if tail.first_damaged_step() is not None:
+            raise InputError(f"{file} is damaged, so its cut cannot be undone")
+        displaced = self._keep_tail(cut["step"]) if self.steps > cut["step"] else None
+        records = [record for record in _list_records(self) if record[1] < first]
+        records += _list_records(tail)
+        rows = [_Rows(self._tables, 0, first), _Rows(tail._tables, 0, tail.steps)]
+        self.effort = Effort(self.likelihood_calls, self.cpu_seconds)
+        self._replace(rows, first + tail.steps, records, earlier)
+        file.unlink()
+        return displaced
+
+    def _keep_tail(self, step: int) -> str:
+        """Copy the steps and records from `step` on to a new file in `cuts/`."""
+        self._save()
+        folder = self.file.parent
+        (folder / "cuts").mkdir(exist_ok=True)
+        names = (f"cuts/{number}.tail.h5" for number in count(len(self.cuts) + 1))
+        name = next(name for name in names if not (folder / name).exists())
+        records = [record for record in _list_records(self) if record[1] >= step]
+        rows, root = _Rows(self._tables, step, self.steps), {FIRST_STEP: step}
+        self._copy(folder / name, [rows], self.steps - step, records, root)
+        return name
+
+    def drop_damaged_cache(self) -> None:
+        """The sampler then learns its moves again, as for another version's run."""
+        if self._damaged_records(cache=True):
+            self._records = {n: v for n, v in self._records.items() if not n.startswith(CACHE)}
+            self._rebuild(self._stored, self._tables.tables[CHECKSUMS].capacity)
 
     def settle(self) -> None:
         """Close the account of effort, and give back spare room if the disk can hold a copy."""
@@ -185,18 +242,12 @@ class ChainWriter(ChainReader):
             del self._pending[:room]
 
     def _grow(self) -> None:
-        waiting = [record for record in self._list_records(True) if record[1] > self._stored]
+        waiting = [
+            record for record in _list_records(self, only_pending=True) if record[1] > self._stored
+        ]
         self._rebuild(self._stored, self.steps + max(self.steps, _SPARE_STEPS))
         for name, step, payload in waiting:
             self._records.setdefault(name, {})[step] = payload
-
-    def _list_records(self, only_pending: bool = False) -> list[Record]:
-        return [
-            (name, step, self._bytes(payload))
-            for name, versions in self._records.items()
-            for step, payload in versions.items()
-            if isinstance(payload, bytes) or not only_pending
-        ]
 
     def _has_room_for(self, records: list[Record]) -> bool:
         size = sum(len(payload) for _, _, payload in records)
@@ -222,43 +273,77 @@ class ChainWriter(ChainReader):
             self._tables.write(ACCEPTED, 0, self._accepted)
 
     def _check_sole_writer(self) -> None:
-        """Some cluster file systems honour a lock only within one node."""
+        if self._lease:
+            self._lease.check()
         on_disk = self._tables.read(COMMIT, 0, 1)
         if not self._tables.is_at(self.file) or on_disk.tobytes() != self._commit.tobytes():
             raise OSError(f"another process has changed {self.file}; stopping to leave it whole")
 
     def _rebuild(self, steps: int, capacity: int, cuts: list[Cut] | None = None) -> None:
-        self._copy(self.file, steps, capacity, self.cuts if cuts is None else cuts)
+        """Keep the first `steps` steps, and the records made up to then."""
+        records = [record for record in _list_records(self) if record[1] <= steps]
+        rows = [_Rows(self._tables, 0, steps)]
+        self._replace(rows, capacity, records, self.cuts if cuts is None else cuts)
+
+    def _replace(
+        self, rows: list[_Rows], capacity: int, records: list[Record], cuts: list[Cut]
+    ) -> None:
+        self._copy(self.file, rows, capacity, records, {"cuts": json.dumps(cuts)})
         self._tables.close()
         self._attach()
+        self._unchecked = self._unchecked[: rows[0].stop]
         self._accepted = self._tables.read(ACCEPTED, 0, self._tables.tables[ACCEPTED].capacity)
 
-    def _copy(self, target: Path, steps: int, capacity: int, cuts: list[Cut]) -> None:
-        """Write a whole file with the first `steps` steps, and the records made up to then."""
+    def _copy(
+        self,
+        target: Path,
+        rows: list[_Rows],
+        capacity: int,
+        records: list[Record],
+        root: dict[str, Any],
+    ) -> None:
+        """Write a whole file. `root` changes its attributes. Damaged steps stay recognisable."""
+        steps = sum(stop - start for _, start, stop in rows)
         if steps == 0 and self._pending:
             shapes = self._pending[0]
         else:
-            tables = (self._tables.tables[name] for name in FIELDS.values())
+            tables = (rows[-1].tables.tables[name] for name in FIELDS.values())
             shapes = Step(*(np.empty(table.row, table.dtype) for table in tables))
-        records = [record for record in self._list_records() if record[1] <= steps]
-        burn_in = [payload for name, _, payload in records if name == "burn_in"]
+        burn_in = 0
+        if marks := [record for record in records if record[0] == "burn_in"]:
+            with suppress(InputError):  # a damaged record must not prevent its own removal
+                burn_in = int(self._unpack(marks[-1][2])["steps"]) - root.get(FIRST_STEP, 0)
         attributes = {group: dict(values) for group, values in self._tables.attributes.items()}
-        attributes["/"].update(cuts=json.dumps(cuts))
+        attributes["/"].update(root)
         attributes["mcmc"].update(
             parameters=list(self.names),
             nwalkers=len(shapes.accepted),
             iteration=steps,
-            burn_in=int(self._unpack(burn_in[-1])["steps"]) if burn_in else 0,
+            burn_in=max(burn_in, 0),
         )
         with replacing(target) as draft:
             copy = TableFile.create(draft, _plan(shapes, capacity, records), attributes)
             for name in (*FIELDS.values(), CHECKSUMS):
-                for start, rows in self._tables.blocks(name, steps):
-                    copy.write(name, start, rows)
+                written = 0
+                for source, start, stop in rows:
+                    for _, block in source.blocks(name, start, stop):
+                        copy.write(name, written, block)
+                        written += len(block)
             _write_records(copy, records, 0, 0)
             copy.write(ACCEPTED, 0, _count_accepted(copy, steps))
             copy.write(COMMIT, 0, _commit_row(steps, len(records), self.effort))
             copy.close()
+            # Whoever takes over after this check removes the draft, so that the rename fails.
+            self._check_sole_writer()
+
+
+def _list_records(chain: ChainReader, only_pending: bool = False) -> list[Record]:
+    return [
+        (name, step, chain._bytes(payload))
+        for name, versions in chain._records.items()
+        for step, payload in versions.items()
+        if isinstance(payload, bytes) or not only_pending
+    ]
 
 
 def _plan(shapes: Step, capacity: int, records: list[Record]) -> dict[str, Dataset]:
@@ -289,7 +374,7 @@ def _write_records(
 
 def _count_accepted(tables: TableFile, steps: int) -> NDArray[Any]:
     total = np.zeros(tables.tables[ACCEPTED].capacity)
-    for _, flags in tables.blocks(FIELDS["accepted"], steps):
+    for _, flags in tables.blocks(FIELDS["accepted"], 0, steps):
         total += flags.sum(axis=0)
     return total
 

@@ -1,5 +1,6 @@
 """A run folder, for writing: starting one, resuming it and cutting it."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,11 +16,13 @@ from ..errors import InputError
 from ..model import Model
 from . import provenance
 from .chain import ChainWriter
-from .files import LOCK, replacing, sole_writer
+from .files import replacing
+from .lease import sole_writer
 from .run import CHAIN, CONFIG, DATA, FIGURES, PAGE, SUMMARY, Run
 
 # What `report` makes from the chain. The summary comes first, so it is the first to go.
 _REPORT = (SUMMARY, "summary.tex", PAGE, "model.fits", "samples.fits", "curves.ecsv")
+_BEGUN = ".begun"  # tells a start that was killed from a folder of someone else's files
 
 
 def check_same_settings(run: Run, config: Config) -> Config:
@@ -47,41 +50,50 @@ def open_for_fit(path: Path, config: Config, data: Arrays, model: Model) -> Iter
     """Lock the folder and start or resume its chain. Any report is now stale, and goes."""
     _check_vacant(path)
     path.mkdir(parents=True, exist_ok=True)
-    with sole_writer(path):
+    with sole_writer(path) as lease:
         if (path / CHAIN).exists():
-            _prepare_resume(Run(path), config, data)
-            chain = ChainWriter(path / CHAIN)
-        else:  # the chain comes last: a folder that has one is complete
-            definition = provenance.define(config, model)
-            with replacing(path / DATA) as draft, draft.open("wb") as file:
-                np.savez_compressed(file, **cast(Any, data))
-            _write_config(path, config, definition["sha256"])
-            chain = ChainWriter.create(path / CHAIN, list(definition["units"]), definition)
-        with chain:
+            with ChainWriter(path / CHAIN, lease) as chain:
+                _prepare_resume(chain, config, data)
+                yield chain
+            return
+        (path / _BEGUN).touch()
+        definition = provenance.define(config, model)
+        definition["data_sha256"] = data_digest(data)
+        write_data(path, data)
+        write_config(path, config, definition["sha256"])
+        # The chain comes last: a folder that has one is complete.
+        with ChainWriter.create(
+            path / CHAIN, list(definition["units"]), definition, lease
+        ) as chain:
+            (path / _BEGUN).unlink()
             yield chain
 
 
-def _prepare_resume(run: Run, config: Config, data: Arrays) -> None:
+def _prepare_resume(chain: ChainWriter, config: Config, data: Arrays) -> None:
+    run = Run(chain.file.parent)
     check_same_settings(run, config)
     check_same_data(run, config, data)
-    if (step := run.first_damaged_step()) is not None:
-        raise InputError(
-            f"{run.file} is damaged after its first {step} steps; restore a copy, "
-            f"or keep those with `dustlane truncate {run.path} --to {step}`"
-        )
+    chain.verify()
+    chain.drop_damaged_cache()
     _discard_report(run.path)
-    _write_config(run.path, config, run.definition["sha256"])
+    write_config(run.path, config, run.definition["sha256"])
 
 
 @contextmanager
 def open_for_cut(path: Path) -> Iterator[ChainWriter]:
-    with sole_writer(path), ChainWriter(path / CHAIN) as chain:
+    with sole_writer(path) as lease, ChainWriter(path / CHAIN, lease) as chain:
         yield chain
 
 
 def cut(chain: ChainWriter, step: int, *, reseed: bool, reason: str) -> None:
     _discard_report(chain.file.parent)
     chain.truncate(step, reseed=reseed, reason=reason)
+
+
+def undo_cut(chain: ChainWriter) -> str | None:
+    displaced = chain.undo_cut()
+    _discard_report(chain.file.parent)
+    return displaced
 
 
 def _discard_report(path: Path) -> None:
@@ -95,7 +107,7 @@ def _check_vacant(path: Path) -> None:
         raise InputError(f"{path} is a file; -o takes a folder")
     if (path / CHAIN).exists():
         return
-    names = (*_REPORT, FIGURES) + (() if (path / LOCK).exists() else (CONFIG, DATA))
+    names = (*_REPORT, FIGURES) + (() if (path / _BEGUN).exists() else (CONFIG, DATA))
     if taken := [name for name in names if (path / name).exists()]:
         raise InputError(
             f"{path} is not a run, and a fit would replace its {', '.join(taken)}; "
@@ -103,8 +115,21 @@ def _check_vacant(path: Path) -> None:
         )
 
 
-def _write_config(path: Path, config: Config, checksums: dict[str, str]) -> None:
+def write_config(path: Path, config: Config, checksums: dict[str, str]) -> None:
     origin = {"versions": provenance.versions(), "sha256": checksums}
     resolved = config.model_dump(mode="json") | {"provenance": origin}
     with replacing(path / CONFIG) as draft:
         draft.write_text(to_yaml(resolved), "utf-8")
+
+
+def write_data(path: Path, data: Arrays) -> None:
+    with replacing(path / DATA) as draft, draft.open("wb") as file:
+        np.savez_compressed(file, **cast(Any, data))
+
+
+def data_digest(data: Arrays) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(data):
+        array = np.asarray(data[name])
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()

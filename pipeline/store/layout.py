@@ -23,6 +23,7 @@ ACCEPTED = "mcmc/accepted"  # emcee's total for each walker
 INDEX = "resume/records"
 PAYLOADS = "resume/payloads"
 INDEX_ROW = np.dtype([("name", "S48"), ("step", "<i8"), ("start", "<i8"), ("stop", "<i8")])
+CACHE = "cache/"  # begins the names of the records that the sampler can learn again
 
 # Steps and records exist once this one row counts them.
 COMMIT = "resume/commit"
@@ -36,6 +37,8 @@ COMMIT_ROW = np.dtype(
         ("stage", "S24"),
     ]
 )
+
+FIRST_STEP = "first_step"  # an attribute that only a cut's tail has
 
 REPORTING = "report"  # the stage of a fit that has done its sampling
 

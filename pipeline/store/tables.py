@@ -75,11 +75,11 @@ class TableFile:
             space, position = space[count:], position + count
         return rows
 
-    def blocks(self, name: str, stop: int) -> Iterator[tuple[int, NDArray[Any]]]:
-        """The first rows, a few megabytes at a time, each block with its first row's number."""
+    def blocks(self, name: str, start: int, stop: int) -> Iterator[tuple[int, NDArray[Any]]]:
+        """Rows, a few megabytes at a time, each block with its first row's number."""
         length = max(_BLOCK_BYTES // max(self.tables[name].row_bytes, 1), 1)
-        for start in range(0, stop, length):
-            yield start, self.read(name, start, min(start + length, stop))
+        for first in range(start, stop, length):
+            yield first, self.read(name, first, min(first + length, stop))
 
     def write(self, name: str, start: int, rows: NDArray[Any]) -> None:
         table = self.tables[name]
