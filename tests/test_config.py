@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dustlane.config.reading import to_yaml
+from dustlane.config.reading import overridden, read_contents, to_yaml
+from dustlane.config.units import parse_unit
 from dustlane.configuration import load_config, parse_config
 from dustlane.dust.config import DustConfig
 from dustlane.errors import InputError
@@ -168,3 +169,39 @@ def test_every_key_is_documented():
     for name in ("data", "target", "dust", "stars", "engine"):
         for section in sections(DustConfig.model_fields[name].annotation):
             assert section.model_fields.keys() - documented == set()
+
+
+def test_an_override_reaches_a_parameter_with_a_dot_in_its_name():
+    written = ["parameters.bg.r=1", "parameters.log_L.r.max=45", "parameters.tau.max=5"]
+    assert overridden({}, [*written, "truth.bg.r=2"]) == {
+        "parameters": {"bg.r": 1, "log_L.r": {"max": 45}, "tau": {"max": 5}},
+        "truth": {"bg.r": 2},
+    }
+
+
+def test_aliases_are_read_unless_they_expand_past_the_limit(tmp_path):
+    lines = ["a0: &a0 [x, x]", *(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]" for n in range(40))]
+    (tmp_path / "few.yaml").write_text("\n".join(lines[:2]))
+    assert read_contents(tmp_path / "few.yaml")["a1"] == [["x", "x"], ["x", "x"]]
+    (tmp_path / "many.yaml").write_text("\n".join(lines))
+    with pytest.raises(InputError, match=r"aliases .* past the limit"):
+        read_contents(tmp_path / "many.yaml")
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("METR/SEC", "m/s"),
+        ("KM S-1", "km/s"),
+        ("kms^-1", "km/s"),
+        ("(km/s)^2", "km2/s2"),
+        ("microJy", "uJy"),
+        ("NANOMAGGY", "nanomaggy"),
+        ("nMgy", "nanomaggy"),
+        ("mJy", "mJy"),
+        ("MJY/SR", "MJy/sr"),
+        ("1E-17 erg/s/cm^2/Ang", "1e-17 erg / (s cm2 Angstrom)"),
+    ],
+)
+def test_units_as_pipelines_write_them(written, meant):
+    assert parse_unit(written) == meant

@@ -7,7 +7,7 @@ from skies import save
 
 from dustlane.config.image import ImageData
 from dustlane.data.bands import BANDS, Band
-from dustlane.data.psf import core_width, make_psf
+from dustlane.data.psf import choose_psf, core_width, make_psf
 from dustlane.errors import InputError
 
 FUV = BANDS["galex_fuv"]
@@ -88,3 +88,53 @@ def test_a_moffat_is_astropys_summed_over_each_pixel(fwhm, beta):
     core = kernel[middle - 4 : middle + 5, middle - 4 : middle + 5]
     assert kernel.sum() == pytest.approx(1, abs=2e-4)
     assert np.allclose(core / core.max(), expected / expected.max(), atol=5e-4)
+
+
+STAR = gaussian(61, (30, 30), 4.0)
+DEGREE = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CDELT1": -1.0, "CDELT2": 1.0}
+
+
+@pytest.mark.parametrize(
+    ("cards", "samples"),
+    [
+        ({"OVERSAMP": 4}, 4),
+        ({"PSF_SAMP": 0.5}, 2),
+        ({"CDELT1": 0.25, "CUNIT1": "arcsec"}, 4),
+        ({"PIXELSCL": 0.5, "OVERSAMP": 4}, 2),  # a detector's pixels, since drizzled
+        ({"CDELT1": 1.0}, 1),
+        (DEGREE, 1),
+    ],
+)
+def test_a_files_sampling_counts_and_its_width_is_told(tmp_path, cards, samples):
+    data = ImageData(image="a.fits", psf=save(tmp_path / "psf.fits", STAR, **cards))
+    kernel, choices = choose_psf(data, Band(), 1.0, (99, 99))
+    assert core_width(kernel) == pytest.approx(np.hypot(4 / samples, 12**-0.5), 0.01)
+    assert float(choices["psf"].subject.split()[3]) == pytest.approx(9.42 / samples, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("cards", "message"),
+    [
+        ({"PIXSCALE": 1.0, "OVERSAMP": 4}, "1 arcsec by its PIXSCALE, but 0.25 by its OVERSAMP"),
+        ({"CDELT1": 0.25}, "CDELT1 = 0.25 in no unit"),
+        ({"PIXSCALE": 60}, "wider than the whole cut-out"),
+    ],
+)
+def test_a_doubtful_sampling_is_refused_until_it_is_stated(tmp_path, cards, message):
+    path = save(tmp_path / "psf.fits", STAR, **cards)
+    with pytest.raises(InputError, match=message):
+        psf(Band(), 1.0, psf=path)
+    assert np.allclose(psf(Band(), 1.0, psf=path, psf_scale=1), STAR)
+
+
+@given(st.floats(-4.3, -1))
+def test_the_sky_under_a_star_is_not_part_of_the_psf(tmp_path_factory, log_sky):
+    noisy = np.random.default_rng(0).normal(STAR + 10**log_sky, 1e-6)
+    kernel = psf(psf=save(tmp_path_factory.mktemp("psf") / "psf.fits", noisy))
+    assert abs(kernel - STAR).max() < 0.005 * STAR.max()
+
+
+@pytest.mark.parametrize("beta", [1, 1.5, 3])
+def test_a_wing_is_not_taken_for_sky(tmp_path, beta):
+    star = (1 + np.sum((np.indices((15, 15)) - 7) ** 2, axis=0) / 9) ** -beta
+    assert np.allclose(psf(psf=save(tmp_path / "psf.fits", star)), star / star.sum())

@@ -1,11 +1,12 @@
 import astropy.table
 import numpy as np
 import pytest
+from astropy.coordinates import SkyCoord
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dustlane.data.tables import read_table
-from dustlane.data.targets import read_targets
+from dustlane.data.targets import file_stem, read_targets
 from dustlane.errors import InputError
 
 CLEAN = "name,ra,dec,distance,d25,ebv\nFGC 79,10.477,41.954,160,60,0.06\nB,255.5,-0.5,1700.25,,\n"
@@ -29,12 +30,30 @@ SAVED = {
     "informal units": CLEAN.replace("distance,d25", "dist (mpc),D25 (')").replace(",60,", ",1,"),
     "units and sexagesimal": "Galaxy|RA (J2000)|DEJ2000|distance [kpc]|d25_arcmin|EBV\n"
     "FGC 79|00:41:54.48|+41 57 14.4|160000|1|0.06\nB|17h02m|-00:30:00|1700.25 Mpc|n/a|\n",
+    "commented units": "# name ra dec distance d25 ebv\n# - deg deg kpc arcmin mag\n"
+    '"FGC 79" 10.477 41.954 160000 1 0.06\nB 255.5 -0.5 1700250 - -\n',
+    "bracketed units": "name ra dec distance d25 ebv\n[] [deg] [deg] [Mpc] [arcmin] [mag]\n"
+    '"FGC 79" 10.477 41.954 160 1 0.06\nB 255.5 -0.5 1700.25 - -\n',
+    "numbered": "#\tname\tra\tdec\tdistance\td25\tebv\n"
+    "0\tFGC 79\t10.477\t41.954\t160\t60\t0.06\n1\tB\t255.5\t-0.5\t1700.25\t\t\n",
+    "hours": CLEAN.replace("ra,", "RA (hrs),")
+    .replace("10.477", "0.69846667")
+    .replace("255.5", "17.0333333"),
+    "vizier's own degrees": "_RAJ2000\t_DEJ2000\tName\tRAJ2000\tDEJ2000\tDist\tD25\tE(B-V)\n"
+    'deg\tdeg\t \t"h:m:s"\t"d:m:s"\tMpc\tarcsec\tmag\n---\t---\t---\n'
+    "10.477\t+41.954\tFGC 79\t00 42\t+41 57\t160\t60\t0.06\n"
+    "255.5\t-00.5\tB\t17 02\t-00 30\t1700.25\t\t\n",
+    "vizier's sexagesimal": "Name\tRAJ2000\tDEJ2000\tDist\tD25\tE(B-V)\n"
+    ' \t"h:m:s"\t"d:m:s"\t\t\t\nFGC 79\t00 41 54.48\t+41 57 14.4\t160\t60\t0.06\n'
+    "B\t17 02 00\t-00 30 00\t1700.25\t\t\n",
+    "hyperleda": "objname\tal2000\tde2000\tlogd25\tdistance\tebv\n"
+    "FGC 79\t0.69846667\t41.954\t1\t160\t0.06\nB\t17.0333333\t-0.5\t\t1700.25\t\n",
 }
 
 
 def assert_targets(path):
-    for (row, _), (name, target) in zip(read_targets(path), TARGETS, strict=True):
-        assert row == {"name": name, "target": pytest.approx(target)}
+    for row, (name, target) in zip(read_targets(path).rows, TARGETS, strict=True):
+        assert row.settings == {"name": name, "target": pytest.approx(target)}
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -43,13 +62,73 @@ def test_a_table_saved_another_way_gives_the_same_targets(tmp_path, form):
     assert_targets(tmp_path / "t.csv")
 
 
-@pytest.mark.parametrize("suffix", ["ecsv", "fits"])
-def test_astropy_tables_keep_their_units_and_gaps(tmp_path, suffix):
+@pytest.mark.parametrize("form", ["ascii.ecsv", "fits", "votable", "ascii.ipac", "ascii.mrt"])
+def test_astropy_tables_keep_their_units_and_gaps(tmp_path, form):
     table = astropy.table.Table.read(CLEAN, format="ascii.csv")
     table["d25"] = table["d25"].astype(float).filled(np.nan) / 60
     table["d25"].unit = "arcmin"
-    table.write(tmp_path / f"t.{suffix}")
-    assert_targets(tmp_path / f"t.{suffix}")
+    table.write(tmp_path / f"t.{form}", format=form)
+    assert_targets(tmp_path / f"t.{form}")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_journals_table_has_a_position_in_seven_columns(tmp_path):
+    place = SkyCoord([10.477, 255.5], [41.954, -0.5], unit="deg")
+    astropy.table.Table({"Name": ["A", "B"], "place": place}).write(tmp_path / "t", format="mrt")
+    targets = [row.settings["target"] for row in read_targets(tmp_path / "t").rows]
+    assert targets == [pytest.approx({"ra": p.ra.deg, "dec": p.dec.deg}) for p in place]
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (
+            "PGC,l,b,D,z\nA,1,2,3000,9",
+            {"name": "pgc", "ra": "l", "dec": "b", "distance": "D (kpc)"},
+        ),
+        ("# no header\nA 1 2 3 9", {"name": "1", "ra": "2", "dec": "3", "distance": "4"}),
+        ("n;a;d;D [kpc];z\nA;1;2;3000;9", {"name": "1", "ra": "2", "dec": "3", "distance": "4"}),
+    ],
+)
+def test_columns_can_be_named_by_heading_or_number(tmp_path, text, named):
+    (tmp_path / "t").write_text(text)
+    (row,), notes = read_targets(tmp_path / "t", named)
+    assert row.settings == {"name": "A", "target": {"ra": 1, "dec": 2, "distance": 3}}
+    assert notes.endswith(("unused: z.", "unused: column 5."))
+
+
+def test_a_cone_searchs_offset_is_not_taken_for_a_distance(tmp_path):
+    (path := tmp_path / "t").write_text("objname,ra,dec,dist,angle\nA,150.1,2.2,0.84,120.3")
+    for stated, message in ((["distance"], "conflicts with --distance"), ([], "cone search")):
+        with pytest.raises(InputError, match=message):
+            read_targets(path, stated=stated)
+    assert "distance" not in read_targets(path, {"distance": ""}).rows[0].settings["target"]
+    assert read_targets(path, {"distance": "dist"}).rows[0].settings["target"]["distance"] == 0.84
+
+
+def test_a_redshift_stands_in_for_a_missing_distance(tmp_path):
+    (tmp_path / "t").write_text("name,ra,dec,distance,redshift\nA,1,2,50,0.01\nB,1,2,,0.02")
+    first, second = (row.settings["target"] for row in read_targets(tmp_path / "t").rows)
+    assert ("redshift" in first, second["redshift"]) == (False, 0.02)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("1700.25", "far", "line 3: distance = 'far'"),
+        ("255.5", "", "line 3: ra = '': each target needs a position"),
+        ("B,", "fgc_79,", "a name of its own"),
+    ],
+)
+def test_a_faulty_row_stops_no_other(tmp_path, old, new, message):
+    (tmp_path / "t.csv").write_text(CLEAN.replace(old, new))
+    sound, faulty = read_targets(tmp_path / "t.csv").rows
+    assert (sound.fault, message in faulty.fault) == ("", True)
+
+
+def test_names_in_any_script_get_files_of_their_own():
+    names = ["仙女座", "三角座", "Андромеда 1", "../a b", "座" * 200]
+    assert list(map(file_stem, names)) == ["仙女座", "三角座", "Андромеда_1", "a_b", "座" * 33]
 
 
 @pytest.mark.parametrize(
@@ -61,9 +140,8 @@ def test_astropy_tables_keep_their_units_and_gaps(tmp_path, suffix):
             "distance = '1.700': .* decimals or thousands",
         ),
         (CLEAN.replace(".", ","), "line 2 has 9 values under 6 column names"),
-        (CLEAN.replace("160", "far"), "line 2: distance = 'far'"),
-        (CLEAN.replace("255.5", ""), "line 3: ra = '': each target needs a position"),
-        (CLEAN.replace("B,", "fgc_79,"), "line 3: .* a name of its own"),
+        ("# distance is in kpc\n" + CLEAN, "a comment seems to put column distance in kpc"),
+        ("<VOTABLE><RESOURCE>", "is not valid VOTABLE"),
         (CLEAN.replace("dec", "lat"), "has no column dec"),
         (CLEAN.replace("d25", "RA"), "more than one column ra"),
         (CLEAN.replace("distance", "distance (km/s)"), "distance is in 'km/s'"),

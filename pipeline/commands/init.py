@@ -34,6 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("images", type=Path, nargs="*", metavar="IMAGE", help="the data; of several, the best")
     add("--targets", type=Path, metavar="TABLE", help="name, ra, dec, distance...: a config each")
+    add("--column", action="append", default=[], metavar="KEY=HEADING", help="of that table")
     add("-o", "--output", type=Path, default=Path(), help="a .yaml file, or a folder")
     add("--name", help="the target's name (default: from the file's)")
     add("--model", choices=kind_names(), default=DEFAULT_KIND)
@@ -55,11 +56,17 @@ def run(arguments: Namespace) -> Exit:
     if names_a_config(arguments.output):
         raise InputError("with --targets, -o is the folder that takes the configs")
     status = Exit.DONE
-    for row, image in read_targets(arguments.targets):
+    named = dict(column.partition("=")[::2] for column in arguments.column)
+    stated = [key for key in OPTIONS if getattr(arguments, key) is not None]
+    sample = read_targets(arguments.targets, named, stated)
+    print(sample.notes)
+    for row in sample.rows:
         try:
-            _write(arguments, atlas, row, image)
+            if row.fault:
+                raise InputError(row.fault)
+            _write(arguments, atlas, row.settings, row.image)
         except InputError as error:  # the rest of the sample goes on
-            print(f"dustlane: {row['name']}: {error}", file=sys.stderr)
+            print(f"dustlane: {row.name}: {error}", file=sys.stderr)
             status = Exit.BAD_INPUT
     return status
 

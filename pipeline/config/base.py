@@ -17,17 +17,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-# Units as people write them, in any letter case. astropy takes 'mpc' for a milliparsec.
-SPELLINGS = {
-    "deg": r"deg(ree)?s?",
-    "arcmin": r"arcmin(ute)?s?|'",
-    "arcsec": r"arcsec(ond)?s?|\"|''",
-    "Mpc": r"mpc",
-    "kpc": r"kpc",
-    "km/s": r"km ?/?s(ec)?(\^?-1)?",
-    "m/s": r"m ?/s(ec)?|m s\^?-1",
-    "s": r"s|sec(ond)?s?",
-}
+from .units import parse_unit
 
 
 class Section(BaseModel):
@@ -96,13 +86,10 @@ def to_unit(value: Any, unit: str) -> Any:
     try:
         return float(value)
     except ValueError:
-        import astropy.units as u
-
         try:
             # astropy would read '1 500 Mpc' as a product, and '1.2.3 Mpc' as 1.2 x 0.3
             number, rest = re.findall(r"^\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*([^\d\s].*)", value)[0]
-            meant = (n for n, forms in SPELLINGS.items() if re.fullmatch(forms, rest.strip(), re.I))
-            return float((float(number) * u.Unit(next(meant, rest))).to_value(unit))
+            return float((float(number) * parse_unit(rest)).to_value(unit))
         except (IndexError, TypeError, ValueError):
             quantity = f", or a quantity such as '2.5 {unit}'" if unit else " such as 2.5"
             raise ValueError(f"expected a number{quantity}") from None

@@ -56,10 +56,9 @@ MapOrSeconds = Annotated[_File | Annotated[_Positive, in_unit("s"), Tag("number"
 _Arcsec = Annotated[_Positive, in_unit("arcsec"), Tag("number")]
 MapOrArcsec = Annotated[_File | _Arcsec, _Either]
 Psf = Annotated[_File | _Arcsec | Annotated[Moffat, Tag("moffat")], Discriminator(_form_of_psf)]
-Files = Annotated[
-    list[InputPath],
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
-]
+_InOrder = Field(union_mode="left_to_right")
+_Listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+Files = Annotated[list[InputPath], _Listed]
 Length = Annotated[Arcsec, Field(gt=0)]
 Side = Annotated[int, Field(ge=8)]
 
@@ -73,11 +72,17 @@ class ImageData(Section):
     weight: MapOrNumber | None = None
     noise_free: bool = False  # the image holds a mock's expected values
     mask: Files = Field(default_factory=list)
+    flags: Annotated[Literal["none"] | InputPath, _InOrder] | None = (
+        None  # None: the image's own MASK or DQ
+    )
+    flag_bits: int | None = Field(None, gt=0, lt=2**63)
+    blank: Annotated[list[float], _Listed] | None = None  # the values of missing pixels
     neighbours: Literal["mask", "keep"] = "mask"
     size: Length | Literal["whole"] | tuple[Length, Length] | None = None  # a pair is (x, y)
     pixel_scale: Arcsec | None = Field(None, gt=0)
     psf: Psf | None = None  # an image, a Gaussian's FWHM or a Moffat profile
     psf_scale: Arcsec | None = Field(None, gt=0)
+    psf_sky: float | None = None  # the level to take off a PSF image
     wavelength: Annotated[float, in_unit("Angstrom")] | None = Field(None, ge=100)
     band: str | None = None
     zero_point: float | None = Field(None, ge=-100, le=100)

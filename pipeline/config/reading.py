@@ -15,6 +15,7 @@ from ..files import read_text
 from .base import respell, suggest
 from .common import Config
 from .filters import WAVELENGTHS
+from .parameters import PriorSpec
 
 MAX_BYTES = 2**20
 NO_BREAK = "\N{NO-BREAK SPACE}"
@@ -120,10 +121,18 @@ def overridden(mapping: Mapping[str, Any], overrides: Sequence[str]) -> dict[str
         if not equals or not all(keys := key.strip().split(".")):
             raise InputError(f"--set {override}: write section.key=value, as in sampler.ess=500")
         try:
-            result = _with(result, keys, _parse_yaml(text, f"--set {key}"))
+            result = _with(result, _whole_names(keys), _parse_yaml(text, f"--set {key}"))
         except LookupError as error:
             raise InputError(f"--set {key}: {error}") from None
     return result
+
+
+def _whole_names(keys: list[str]) -> list[str]:
+    """A parameter's name may hold dots, as log_L.r does; a prior's key may follow it."""
+    if keys[0].lower() not in ("parameters", "truth") or len(keys) < 3:
+        return keys
+    field = keys[0].lower() == "parameters" and keys[-1].lower() in PriorSpec.model_fields
+    return [keys[0], ".".join(keys[1:-1]), keys[-1]] if field else [keys[0], ".".join(keys[1:])]
 
 
 def _with(section: Any, keys: Sequence[str], value: Any) -> Any:

@@ -1,8 +1,8 @@
-"""Filters: calibration and the GALEX PSFs."""
+"""Filters: their names in headers, their extinction, and GALEX's zero points and PSFs."""
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
@@ -14,9 +14,6 @@ from ..config.image import ImageSettings
 from ..errors import InputError
 from .fits import Plane
 
-LIGHT_SPEED = 2.99792458e18  # Angstrom/s
-JANSKY = 1e-23  # erg/s/cm2/Hz
-AB_ZERO = 3631 * JANSKY
 ALIKE = 0.15  # filters this near in ln(wavelength) may stand in for each other, as V does for r
 FILTER_KEYS = ("BAND", "FILTER", "FILTERID", "FILTER1", "FILTER2", "FILTNAME", "FPA.FILTER")
 GALEX_NAMES = {"1": "galex_nuv", "2": "galex_fuv", "nuv": "galex_nuv", "fuv": "galex_fuv"}
@@ -42,8 +39,9 @@ class ExtendedPsf(NamedTuple):
 
 @dataclass(frozen=True)
 class Band:
-    wavelength: float | None = None  # Angstrom
-    extinction: float | None = None  # A / E(B-V) in the Milky Way
+    name: str = ""
+    wavelength: float = np.nan  # Angstrom
+    extinction: float = 0.0  # A / E(B-V) in the Milky Way
     zero_point: float | None = None  # the AB magnitude of 1 count/s
     psf: ExtendedPsf | None = None
 
@@ -68,9 +66,11 @@ FUV_PSF = ExtendedPsf(5.1852, 5.0823, 2.7413e-3, 12.603)
 NUV_PSF = ExtendedPsf(6.6145, 5.9018, 5.1168e-3, 12.755)
 
 # GALEX's extinction is from Wyder et al. (2007), and its zero points from Morrissey et al. (2007).
-BANDS = {name: Band(wave, milky_way_extinction(wave)) for name, wave in WAVELENGTHS.items()} | {
-    "galex_fuv": Band(WAVELENGTHS["galex_fuv"], 8.24, 18.82, FUV_PSF),
-    "galex_nuv": Band(WAVELENGTHS["galex_nuv"], 8.2, 20.08, NUV_PSF),
+BANDS = {
+    name: Band(name, wave, milky_way_extinction(wave)) for name, wave in WAVELENGTHS.items()
+} | {
+    "galex_fuv": Band("galex_fuv", WAVELENGTHS["galex_fuv"], 8.24, 18.82, FUV_PSF),
+    "galex_nuv": Band("galex_nuv", WAVELENGTHS["galex_nuv"], 8.2, 20.08, NUV_PSF),
 }
 
 
@@ -133,10 +133,11 @@ def other_telescope(image: Plane | None) -> str:
 def band_of(config: ImageSettings, name: str | None, image: Plane | None) -> Band:
     """With the config's wavelength and extinction. GALEX's calibration is for its own images."""
     data, preset = config.data, BANDS.get(name or "", Band())
-    wavelength = needed("data.wavelength", data.wavelength, preset.wavelength)
+    wavelength = needed("data.wavelength", data.wavelength, WAVELENGTHS.get(preset.name))
     extinction = preset.extinction or milky_way_extinction(wavelength)
     return replace(
         Band() if other_telescope(image) else preset,
+        name=name or "",
         wavelength=wavelength,
         extinction=extinction if data.extinction is None else data.extinction,
     )
@@ -148,77 +149,3 @@ def needed(key: str, given: float | None, preset: float | None) -> float:
     if value is None:
         raise InputError(f"give data.band (such as galex_fuv, r or V), or else {key}")
     return value
-
-
-def calibrate(
-    config: ImageSettings, band: Band, image: Plane | None, pixel_scale: float
-) -> tuple[float, str]:
-    """The nu F_nu outside the Milky Way that gives a rate of 1, and the rate's unit."""
-    data = config.data
-    wavelength = needed("data.wavelength", data.wavelength, band.wavelength)
-    written = stated_unit(config, image)
-    if re.match(r"(?i)(ab|st)?mag(nitudes?)?\b", written):
-        raise InputError(f"the image is in {written}; the fit needs one that is linear in flux")
-    counted = not data.gaussian or data.response is not None
-    unit = "ct/s" if counted else str(_parse_unit(written))
-    physical = flux_density(written, wavelength, pixel_scale)
-    if data.gaussian and counted and (physical or _is_count_rate(written, image, blank=False)):
-        raise InputError(
-            "data.response: the image is a rate or a flux already, so with data.sigma it needs "
-            "no response; remove the key"
-        )
-    if data.zero_point is not None:
-        f_nu = AB_ZERO * 10 ** (-0.4 * data.zero_point)
-    elif not counted and physical:
-        f_nu = physical
-    elif band.zero_point and (counted or _is_count_rate(written, image, blank=True)):
-        f_nu, unit = AB_ZERO * 10 ** (-0.4 * band.zero_point), "ct/s"
-    else:
-        raise InputError(
-            f"the image's unit ({written or 'not given'}) does not fix its flux; give "
-            "data.zero_point, the AB magnitude of a source whose pixels sum to 1 (per second, "
-            "if there is a response), or data.unit, such as Jy"
-        )
-    if config.target.ebv:
-        extinction = needed("data.extinction", data.extinction, band.extinction)
-        f_nu *= 10 ** (0.4 * extinction * config.target.ebv)
-    return f_nu * LIGHT_SPEED / wavelength, unit
-
-
-def stated_unit(config: ImageSettings, image: Plane | None) -> str:
-    return config.data.unit or str((image and image.keyword("BUNIT", "SIGUNIT")) or "")
-
-
-def _is_count_rate(unit: str, image: Plane | None, blank: bool) -> bool:
-    """GALEX leaves BUNIT blank, and tells by the file's name; failing that, `blank` is assumed."""
-    if not unit:
-        named = re.search(r"[-_](cnt|int|intbgsub)[-_.]", image.path.name) if image else None
-        return named[1] != "cnt" if named else blank
-    return bool(
-        re.fullmatch(r"cps|(ct|cnt|count|photon)s? ?(/ ?s(ec)?|s-1)(/pix(el)?)?", unit.lower())
-    )
-
-
-def _parse_unit(text: str) -> Any:
-    """The astropy unit of one pixel's value; dimensionless if the text names none."""
-    import astropy.units as u
-
-    text = re.sub(r"(?i)\s*/\s*pix(el)?|\s+pix(el)?-1", "", text)
-    text = {"JY": "Jy", "MJY/SR": "MJy/sr", "nanomaggies": "nanomaggy"}.get(text, text)
-    try:
-        unit = u.Unit(text)
-    except ValueError:
-        return u.one
-    return unit if isinstance(unit, u.UnitBase) else u.one  # magnitudes do not add
-
-
-def flux_density(unit: str, wavelength: float, pixel_scale: float) -> float | None:
-    """A pixel value of 1 in erg/s/cm2/Hz, if `unit` is a flux density or a surface brightness."""
-    import astropy.units as u
-
-    per_frequency = u.spectral_density(wavelength * u.AA) + u.zero_point_flux(3631 * u.Jy)
-    for area in (1, (pixel_scale * u.arcsec) ** 2):
-        pixel = area * _parse_unit(unit)
-        if pixel.unit.is_equivalent(u.Jy, per_frequency):
-            return float(pixel.to_value(u.Jy, per_frequency)) * JANSKY
-    return None

@@ -3,30 +3,64 @@
 import re
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
+from ..config.units import parse_unit
 from ..errors import InputError
 from ..files import require_file
+from .wcs import read_wcs
 
-HUGE = 1e29  # pipelines mark missing pixels with values such as -1.1e30, or with these:
-SENTINELS = (-99, -999, -9999, -99999, -999999, -(2**15), -(2**31))
+HUGE = 1e29  # pipelines mark missing pixels with values such as -1.1e30
+POGSON = 2.5 / np.log(10)
+SCIENCE = ("SCI", "SCIENCE", "IMAGE")
+# What an extension holds, by a word of its name
+ROLES = {
+    "weight": {"IVAR", "INVVAR", "IVM", "INVERSE", "WHT", "WEIGHT", "WGT"},
+    "variance": {"VAR", "VARIANCE", "STAT"},
+    "sigma": {
+        *("ERR", "ERROR", "ERRORS", "UNC", "UNCERT", "UNCERTAINTY"),
+        *("NOISE", "SIGMA", "RMS", "STD", "STDDEV"),
+    },
+    "mask": {"MASK", "MSK", "DQ", "FLAG", "FLAGS", "BPM", "BADPIX", "QUALITY"},
+    "psf": {"PSF"},
+    "distortion": {"WCSDVARR", "D2IMARR"},
+}
 Window = tuple[slice, slice]  # rows, columns
 
 
-def split_extension(path: Path) -> tuple[Path, int | str | None]:
-    """'image.fits[SCI]' or 'image.fits[1]' as the file and its extension."""
-    match = re.fullmatch(r"(.+)\[([^\[\]]+)\]", path.name)
+class Versioned(NamedTuple):
+    name: str
+    version: int
+
+    def __str__(self) -> str:
+        return f"{self.name},{self.version}"
+
+
+Extension = int | str | Versioned | None
+
+
+def split_extension(path: Path) -> tuple[Path, Extension]:
+    """'image.fits[SCI]', 'image.fits[SCI,2]' or 'image.fits[1]' as the file and its extension."""
+    match = re.fullmatch(r"(.+)\[\s*([^\[\]]+?)(?:\s*,\s*(\d+))?\s*\]", path.name)
     if match is None or path.exists():
         return path, None
-    return path.with_name(match[1]), int(match[2]) if match[2].isdecimal() else match[2]
+    file, name = path.with_name(match[1]), match[2].strip("'\"")
+    if match[3]:
+        return file, Versioned(name, int(match[3]))
+    return file, int(name) if name.isdecimal() else name
+
+
+def within(file: Path, extension: Extension) -> Path:
+    return file if extension is None else file.with_name(f"{file.name}[{extension}]")
 
 
 def is_fits(path: Path) -> bool:
@@ -52,10 +86,11 @@ def open_fits(path: Path) -> Iterator[Any]:
     from astropy.utils.exceptions import AstropyWarning
 
     require_file(path)
+    bzip = path.suffix == ".bz2"  # it is slow to unpack, and each step back would start over
     with warnings.catch_warnings(record=True) as heard, ExitStack() as stack:
         warnings.simplefilter("always", AstropyWarning)
         with reading(path):
-            hdus = stack.enter_context(fits.open(path, memmap=False))
+            hdus = stack.enter_context(fits.open(path, memmap=False, decompress_in_memory=bzip))
             hdus.verify("silentfix+ignore")
         short = any("truncated" in str(warning.message) for warning in heard)
         # A file that lacks only its padding is whole.
@@ -71,9 +106,59 @@ def open_fits(path: Path) -> Iterator[Any]:
 class Plane:
     """One image of an open FITS file."""
 
-    path: Path
+    path: Path  # with the extension, if the file has other images
     hdu: Any
     primary: Any  # the file's first header
+    hdus: Any = None
+
+    @cached_property
+    def header(self) -> Any:
+        """With the first header's cards, if the extension inherits them."""
+        header = self.hdu.header.copy()
+        if header.get("INHERIT") is True:
+            placed = "CTYPE1" in header  # two WCSs must not be mixed
+            for card in self.primary.copy(strip=True).cards:
+                mixed = placed and re.match(r"(CD|PC)\d|CDELT|CROTA", card.keyword)
+                if card.keyword not in header and not mixed:
+                    header.append(card)
+        return header
+
+    @property
+    def name(self) -> str:
+        return str(self.hdu.name).upper()
+
+    @property
+    def words(self) -> list[str]:
+        return re.findall("[A-Z0-9]+", self.name)
+
+    @property
+    def role(self) -> str:
+        """A key of `ROLES`, or "" for what may be an image of the sky."""
+        return next((role for role, words in ROLES.items() if words & set(self.words)), "")
+
+    @property
+    def unit(self) -> Any:
+        """The astropy unit in BUNIT; None if there is none that is linear."""
+        unit = parse_unit(str(self.header.get("BUNIT") or "?"))
+        return unit if hasattr(unit, "bases") else None
+
+    @property
+    def others(self) -> list["Plane"]:
+        """The maps that go with this image: those of its shape, before the next of its kind."""
+        planes = _planes(split_extension(self.path)[0], self.hdus)
+        alike = [plane for plane in planes if plane.hdu.shape == self.hdu.shape]
+        twins = [plane for plane in alike if not plane.role and plane.hdu is not self.hdu]
+        if any(twin.name == self.name and twin.hdu.ver != self.hdu.ver for twin in twins):
+            alike = [plane for plane in alike if plane.hdu.ver == self.hdu.ver]
+        elif twins:  # R, R_ERR, G, G_ERR; or else SCI, ERR, SCI, ERR
+            named = [plane for plane in alike if set(self.words) < set(plane.words)]
+            foreign = [set(twin.words) for twin in twins if twin.name != self.name]
+            alike = [
+                p for p in alike if not any(words < set(p.words) for words in foreign if words)
+            ]
+            after = alike[[plane.hdu for plane in alike].index(self.hdu) + 1 :] if not named else []
+            alike = named or list(takewhile(lambda plane: bool(plane.role), after))
+        return [plane for plane in alike if plane.hdu is not self.hdu]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -95,14 +180,25 @@ class Plane:
         return None
 
     def read(self, window: Window | None = None) -> Floats:
-        """Only the window's rows are read. Missing pixels are NaN."""
+        """Only the window's rows are read. The values are linear, and missing ones NaN."""
         rows, columns = window or self.whole
         # Whole rows take one read. Parts take one each, which unpacks a gzip file from its start.
         wanted = iter((rows, slice(None)))
         index = tuple(next(wanted) if side > 1 else 0 for side in self.hdu.shape)
         with reading(self.path), np.errstate(invalid="ignore"):
             pixels = np.array(self.hdu.section[index][:, columns], dtype=float)
-        pixels[~(abs(pixels) < HUGE) | np.isin(pixels, SENTINELS)] = np.nan
+        header = self.hdu.header
+        if isinstance(header.get("BLANK"), int) and self.hdu.section.dtype.kind in "iu":
+            # astropy leaves it in unsigned and in compressed integers
+            pixels[pixels == header["BLANK"] + header.get("BZERO", 0)] = np.nan
+        if "BSOFTEN" in header:  # Pan-STARRS stores asinh magnitudes
+            if np.any(abs(pixels) > 50):
+                raise InputError(
+                    f"{self.path}: BSOFTEN says that the pixels are asinh-scaled, but they reach "
+                    f"{np.nanmax(pixels):.3g}; if they are linear already, delete that keyword"
+                )
+            pixels = header.get("BOFFSET", 0) + 2 * header["BSOFTEN"] * np.sinh(pixels / POGSON)
+        pixels[~(abs(pixels) < HUGE)] = np.nan
         return pixels
 
     @cached_property
@@ -117,54 +213,66 @@ class Plane:
     @cached_property
     def wcs(self) -> Any:
         """The celestial WCS of the two image axes, or None if there is no usable one."""
-        from astropy.wcs import WCS
-        from astropy.wcs.utils import wcs_to_celestial_frame
-
-        header = _mended(self.hdu.header)
-        if not any(re.match(r"CDELT[12]|(CD|PC)\d+_\d", key) for key in header):
-            return None
-        try:
-            wcs = WCS(
-                header, naxis=[n for n, side in enumerate(self.hdu.shape[::-1], 1) if side > 1]
-            )
-            wcs_to_celestial_frame(wcs)
-        except (ValueError, KeyError, MemoryError):  # wcslib's errors for a malformed header
-            return None
-        # astropy would take ecliptic axes for equatorial ones, and axes with no projection as flat
-        known = wcs.is_celestial and re.match(r"(RA--|GLON)-\w{3}", wcs.wcs.ctype[wcs.wcs.lng])
-        return wcs if known else None
+        axes = [n for n, side in enumerate(self.hdu.shape[::-1], 1) if side > 1]
+        with reading(self.path):
+            return read_wcs(self.path, self.header, axes, self.hdus)
 
 
-def _mended(header: Any) -> Any:
-    """A copy without the common slips: DEC---TAN, with a dash too many, and 'Degrees'."""
-    header = header.copy()
-    for key in header["CTYPE*"]:
-        if parts := re.fullmatch(r"([A-Z]{2,4})-+([A-Z]{3}.*)", str(header[key])):
-            header[key] = f"{parts[1]:-<4}-{parts[2]}"
-    for key in header["CUNIT*"]:
-        if str(header[key]).lower().startswith("deg"):
-            header[key] = "deg"
-    return header
+def _planes(file: Path, hdus: Any) -> list[Plane]:
+    images = [
+        (index, hdu)
+        for index, hdu in enumerate(hdus)
+        if hdu.is_image and sum(side > 1 for side in hdu.shape) >= 2
+    ]
+    names = [(hdu.name.upper(), hdu.ver) for _, hdu in images]
+
+    def extension(index: int, name: str, version: int) -> Extension:
+        if not re.fullmatch(r"[A-Z][\w.-]*", name) or names.count((name, version)) > 1:
+            return index
+        return Versioned(name, version) if [n for n, _ in names].count(name) > 1 else name
+
+    return [
+        Plane(
+            within(file, extension(index, *name) if names[1:] else None), hdu, hdus[0].header, hdus
+        )
+        for (index, hdu), name in zip(images, names, strict=True)
+    ]
 
 
 @contextmanager
-def open_plane(path: Path) -> Iterator[Plane]:
-    """The extension named in brackets; else SCI; else the file's first image."""
+def open_planes(path: Path) -> Iterator[list[Plane]]:
+    """The images that a path may mean: those named in its brackets, or else all."""
     file, extension = split_extension(path)
     with open_fits(file) as hdus:
-        images = [hdu for hdu in hdus if hdu.is_image and sum(n > 1 for n in hdu.shape) >= 2]
-        if extension is None:
-            chosen = [hdu for hdu in images if hdu.name.upper() == "SCI"] or images
-        elif isinstance(extension, int):
-            chosen = [hdu for hdu in images if hdus.index(hdu) == extension]
-        else:
-            chosen = [hdu for hdu in images if hdu.name.upper() == extension.upper()]
+        planes = chosen = _planes(file, hdus)
+        if isinstance(extension, int):
+            chosen = [plane for plane in planes if hdus.index(plane.hdu) == extension]
+        elif extension is not None:
+            wanted = str(extension).upper()
+            chosen = [p for p in planes if wanted in (p.name, f"{p.name},{p.hdu.ver}")]
         if not chosen:
-            listed = ", ".join(f"[{hdus.index(hdu)}] {hdu.name}" for hdu in images) or "none"
+            listed = ", ".join(f"[{hdus.index(p.hdu)}] {p.name}" for p in planes) or "none"
             raise InputError(f"{path} is not an image; the file's images are: {listed}")
-        if sum(side > 1 for side in chosen[0].shape) > 2:
-            raise InputError(f"{path} is a cube of shape {chosen[0].shape}; save one plane of it")
-        yield Plane(path, chosen[0], hdus[0].header)
+        yield chosen
+
+
+def likeliest(planes: list[Plane], roles: Sequence[str] = ()) -> list[Plane]:
+    """Those of the first of `roles` that is there; else SCI; else those that have no role."""
+    groups = [[plane for plane in planes if plane.role == role] for role in roles]
+    groups += [[plane for plane in planes if plane.name == name] for name in SCIENCE]
+    chosen = next(filter(None, groups), None) or [p for p in planes if not p.role] or planes
+    if sum(side > 1 for side in chosen[0].hdu.shape) > 2:
+        raise InputError(
+            f"{chosen[0].path} is a cube of shape {chosen[0].hdu.shape}; save one plane of it"
+        )
+    return [plane for plane in chosen if sum(side > 1 for side in plane.hdu.shape) == 2]
+
+
+@contextmanager
+def open_plane(path: Path, roles: Sequence[str] = ()) -> Iterator[Plane]:
+    """The extension named in brackets, or else the first of the likeliest."""
+    with open_planes(path) as planes:
+        yield likeliest(planes, roles)[0]
 
 
 def read_array(path: Path) -> Floats:

@@ -9,7 +9,7 @@ from astropy.wcs import WCS, NoConvergence
 
 from ..arrays import Bools, Floats
 from ..errors import InputError
-from .fits import Window
+from .fits import Plane, Window
 
 
 class Position(Protocol):
@@ -33,6 +33,7 @@ class Grid:
     wcs: Any  # None if there is none
     centre: Floats  # the target's position
     sky_to_pixels: Floats  # (east, north) in arcsec to (x, y), at the target
+    version: int = 1  # EXTVER, which tells the maps of one chip from those of another
 
     @property
     def pixel_scale(self) -> float:
@@ -100,6 +101,19 @@ def pixel_of(position: Any, wcs: Any) -> Floats:
         return np.array(wcs.world_to_pixel(position), dtype=float)
     except NoConvergence:  # distortion terms diverge far outside the image
         return np.full(2, np.nan)
+
+
+def holding(planes: list[Plane], position: Any) -> list[Plane]:
+    """Of a file's several chips, those that hold a position; all, if none does."""
+
+    def holds(plane: Plane) -> bool:
+        if plane.wcs is None:
+            return False
+        return bool(
+            np.all(abs((pixel_of(position, plane.wcs) + 0.5) / plane.shape[::-1] - 0.5) < 0.5)
+        )
+
+    return list(filter(holds, planes[1:] and planes)) or planes
 
 
 def _outside(centre: Floats, shape: tuple[int, int], by_wcs: bool) -> str:

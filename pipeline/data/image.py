@@ -1,8 +1,9 @@
 """From a config's files to the Observation that is fitted."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ from astropy.coordinates import SkyCoord
 from ..arrays import Bools, Floats
 from ..config.image import ImageSettings
 from ..errors import InputError
-from .bands import band_name, band_of, calibrate, flux_density, needed, stated_unit
+from .bands import band_name, band_of
+from .blanks import find_blanks
+from .calibration import calibrate, flux_density, stated_unit
+from .choices import STATED, Choice, Choices
 from .counts import (
     GAUSSIAN,
     NOT_POISSON,
@@ -22,14 +26,18 @@ from .counts import (
 )
 from .ellipses import Ellipse, covered_by
 from .extent import NARROWEST, half_sides
-from .fits import Plane, Window, open_plane
-from .geometry import Grid, bounding_window, locate, tangent_plane, window_shape
+from .fits import Plane, Window, likeliest, open_planes, split_extension
+from .flags import own_flags, read_flags, require_galaxy_in_view
+from .geometry import Grid, bounding_window, holding, locate, tangent_plane, window_shape
 from .maps import MAX_PIXELS, read_map
 from .masks import read_mask
 from .neighbours import find_neighbours
+from .noise import POWERS, own_noise, read_sigma
 from .observation import Observation
-from .psf import make_psf
+from .padding import zero_padding
+from .psf import choose_psf
 from .scatter import check_sigma
+from .wcs import has_stale_sip
 
 SMALL = 128**2  # an image of no more pixels is fitted whole
 MAX_FITTED = 2048**2
@@ -65,15 +73,21 @@ def mask_neighbours(observation: Observation, shapes: list[Ellipse]) -> Observat
 
 @contextmanager
 def open_frame(config: ImageSettings) -> Iterator["Frame"]:
-    path = config.data.image
-    with open_plane(path) if path else nullcontext() as image:
-        yield Frame(config, image)
+    if config.data.image is None:
+        yield Frame(config, None)
+        return
+    with open_planes(config.data.image) as planes:
+        planes, target = likeliest(planes), config.target
+        if target.x is None and target.ra is not None:
+            planes = holding(planes, SkyCoord(target.ra, target.dec, unit="deg"))
+        yield Frame(config, planes[0])
 
 
 class Frame:
     """An open image with its calibration, from which any window can be read.
 
     With no image, it is the empty frame that the config describes, for a mock to fill.
+    `config` is completed by what the file holds; `choices` is complete after a cut-out is read.
     """
 
     def __init__(self, config: ImageSettings, image: Plane | None) -> None:
@@ -81,16 +95,62 @@ class Frame:
         self.grid = _grid(config, image)
         self.band_name = band_name(config, image)
         self.band = band_of(config, self.band_name, image)
-        self.response = config.data.response
+        self.choices: Choices = {}
         self.notes = []
-        if self.response is None and image is not None and not config.data.gaussian:
-            self.response = matching_response(image.path)
-            if self.response:
-                self.notes.append("The response is the -rrhr file beside the image.")
+        if image is not None:
+            self._choose_maps(image)
+        self.response = self.config.data.response
         if self.band_name and not config.data.band:
-            self.notes.append(f"The band is {self.band_name}, from the header.")
+            self.choices["band"] = Choice(
+                f"Band {self.band_name}", "from the header", self.band_name
+            )
         if self.grid.wcs is None:
             self.notes.append("With no WCS, north is taken to be +y and east -x.")
+        if image and config.target.x is None and config.target.ra is None:
+            self.notes.append("With no position, the target is taken to be in the middle.")
+        if image and has_stale_sip(image.header):
+            self.notes.append("The SIP coefficients are not applied, since CTYPE has no -SIP.")
+        if image and "BSOFTEN" in image.header:
+            self.notes.append("The asinh scaling of the pixels (BSOFTEN) is undone.")
+
+    def _choose_maps(self, image: Plane) -> None:
+        """The extension, and the response, noise and flags that the config leaves to the file."""
+        data, found = self.config.data, {}
+
+        def extension(plane: Plane) -> str:
+            return f"extension {split_extension(plane.path)[1]}"
+
+        if split_extension(image.path)[1] is not None:
+            reason = STATED if image.path == data.image else "of the file's several"
+            found["image"] = Choice(f"Image from {extension(image)}", reason, image.path)
+        if data.response is None and not data.gaussian:
+            photons = self.band.zero_point and not flux_density(stated_unit(data, image), 1, 1)
+            if response := matching_response(image.path):
+                found["response"] = Choice(
+                    "Response from the -rrhr file", "beside the image", response
+                )
+            elif not photons and (noise := own_noise(image)):
+                kind, plane = noise
+                found[kind] = Choice(f"Noise from {extension(plane)}", f"as a {kind}", plane.path)
+        if data.flags is None and (flags := own_flags(image)):
+            found["flags"] = Choice(f"Flags from {extension(flags)}", "the image's own", flags.path)
+        self.choices |= found
+        update = {key: choice.value for key, choice in found.items()}
+        self.config = self.config._replace(data=data.model_copy(update=update))
+
+    def read(self, window: Window) -> Floats:
+        """The image's pixels, with NaN for its blank values."""
+        if self.image is None:
+            return np.zeros(window_shape(window))
+        pixels, stated = self.image.read(window), self.config.data.blank
+        values = find_blanks(pixels) if stated is None else stated
+        with np.errstate(over="ignore"):  # a file may hold them in single precision
+            blank = np.isin(pixels, [*values, *np.array(values, np.float32)])
+        self.choices.pop("blank", None)
+        if values:
+            subject = f"{blank.sum()} pixels of {' or '.join(f'{v:g}' for v in values)} are blank"
+            self.choices["blank"] = Choice(subject, STATED if stated else "not being noise", values)
+        return np.where(blank, np.nan, pixels)
 
     def cut_out(self) -> Observation:
         size, d25, scale = self.config.data.size, self.config.target.d25, self.grid.pixel_scale
@@ -130,14 +190,19 @@ class Frame:
         data, response, sigma, good = self._pixels(window)
         self._require_data(good, window)
         notes = list(self.notes)
+        if missing := np.isnan(data).sum():
+            notes.append(f"{missing} pixels have no data.")
         if sigma is None:
             data, response = self._counts(data, response, good)
             self._require_data(good & (response > 0), window)
             if self.response is None:
                 seconds = np.median(response[good & (response > 0)])
                 notes.append(f"One-photon pixels give a response of {seconds:.4g} s.")
-        elif not self.config.data.noise_free:
-            check_sigma(data, sigma, good)
+        else:
+            notes.append(f"The noise is {np.median(sigma[good]):.3g} a pixel (the median sigma).")
+            if not self.config.data.noise_free:
+                softened = self.image is not None and "BSOFTEN" in self.image.header
+                check_sigma(data, sigma, good, " once its asinh scaling is undone" * softened)
         response = np.where(np.isnan(data), 0.0, 1.0 if response is None else response)
         trim = bounding_window(response > 0)
         rows, columns = (
@@ -145,13 +210,12 @@ class Frame:
             for outer, inner in zip(window, trim, strict=True)
         )
         sigma = None if sigma is None else sigma[trim]
-        return self._observation(
-            (rows, columns), data[trim], response[trim], sigma, good[trim], "\n".join(notes)
-        )
+        seen = self._observation((rows, columns), data[trim], response[trim], sigma, good[trim], "")
+        return replace(seen, notes="\n".join([*map(str, self.choices.values()), *notes]))
 
     def _pixels(self, window: Window) -> tuple[Floats, Floats | None, Floats | None, Bools]:
         """Image (NaN where there is no data), response, sigma and good pixels, as in the files."""
-        data = self.image.read(window) if self.image else np.zeros(window_shape(window))
+        data = self.read(window)
         response = None
         if self.response is not None:
             response = read_map("data.response", self.response, self.grid, window)
@@ -160,21 +224,34 @@ class Frame:
         sigma = self._sigma(window)
         if sigma is not None:
             data[np.isnan(sigma)] = np.nan
+        self.choices.pop("padding", None)
+        if self.config.data.blank != [] and (padding := zero_padding(data, sigma)).any():
+            subject = f"{padding.sum()} pixels of 0 are left out"
+            self.choices["padding"] = Choice(subject, "as padding; `blank: []` keeps them")
+            data[padding] = np.nan
         good = np.isfinite(data)
-        for path in self.config.data.mask:
-            good &= ~read_mask(path, self.image, self.grid, window)
+        origin = np.array([window[1].start, window[0].start])
+        for key, masked in self._masks(window):
+            good &= ~masked
+            if self.image and good.any():
+                rate = data if response is None else data / np.where(response > 0, response, 1)
+                require_galaxy_in_view(rate, masked, self.grid.centre - origin, key)
         return data, response, sigma, good
 
+    def _masks(self, window: Window) -> Iterator[tuple[str, Bools]]:
+        data = self.config.data
+        if isinstance(data.flags, Path):
+            flagged = read_flags(data.flags, data.flag_bits, self.grid, window)
+            choice = self.choices.get("flags", Choice("Flags from data.flags", ""))
+            self.choices["flags"] = choice._replace(reason=f"leaving out {flagged.sum()} pixels")
+            yield "data.flags", flagged
+        for path in data.mask:
+            yield "data.mask", read_mask(path, self.image, self.grid, window)
+
     def _sigma(self, window: Window) -> Floats | None:
-        for key, power in (("sigma", 1.0), ("variance", 0.5), ("weight", -0.5)):
-            if (source := getattr(self.config.data, key)) is not None:
-                if source == self.config.data.image:
-                    raise InputError(
-                        f"data.{key} is the image itself; name its extension, "
-                        f"as in {source.name}[ERR]"
-                    )
-                values = read_map(f"data.{key}", source, self.grid, window)
-                return np.asarray(np.where(values > 0, values, np.nan) ** power)
+        for kind in POWERS:
+            if (source := getattr(self.config.data, kind)) is not None:
+                return read_sigma(kind, source, self.image, self.grid, window)
         return None
 
     def _counts(self, data: Floats, response: Floats | None, good: Bools) -> tuple[Floats, Floats]:
@@ -185,7 +262,7 @@ class Frame:
                     + GAUSSIAN
                 )
             return data, response
-        name, unit = self.image.path.name, stated_unit(self.config, self.image)
+        name, unit = self.image.path.name, stated_unit(self.config.data, self.image)
         if flux_density(unit, wavelength=1, pixel_scale=1):
             raise InputError(
                 f"{name} {NOT_POISSON}: it is in {unit}. Use the original counts, {GAUSSIAN}"
@@ -202,6 +279,7 @@ class Frame:
             raise InputError(
                 f"only {good[near].sum()} pixels at the target have data and are not masked; check "
                 "the position, data.size, the response or noise map, and the mask (non-zero is bad)"
+                + ("; data.flags: none ignores the file's own" if "flags" in self.choices else "")
             )
 
     def _observation(
@@ -215,20 +293,22 @@ class Frame:
     ) -> Observation:
         config, grid = self.config, self.grid
         origin = np.array([window[1].start, window[0].start], dtype=float)
-        unit_flux, rate_unit = calibrate(config, self.band, self.image, grid.pixel_scale)
+        unit_flux, rate_unit, of_flux = calibrate(config, self.band, self.image, grid.pixel_scale)
+        psf, of_psf = choose_psf(config.data, self.band, grid.pixel_scale, data.shape)
+        self.choices |= of_flux | of_psf
         return Observation(
             data=np.nan_to_num(data),
             response=np.where(np.isnan(data), 0.0, response),
             sigma=None if sigma is None else np.nan_to_num(sigma, nan=1.0),
             good=good & (response > 0),
-            psf=make_psf(config.data, self.band, grid.pixel_scale, data.shape),
+            psf=psf,
             centre=grid.centre - origin,
             origin=origin,
             sky_to_pixels=grid.sky_to_pixels,
             unit_flux=unit_flux,
             rate_unit=rate_unit,
             band=self.band_name or "",
-            wavelength=needed("data.wavelength", config.data.wavelength, self.band.wavelength),
+            wavelength=self.band.wavelength,
             wcs=_header_text(grid.wcs, window),
             notes=notes,
         )
@@ -238,9 +318,11 @@ def _grid(config: ImageSettings, image: Plane | None) -> Grid:
     """The image's grid, or the one that a config with no image describes."""
     data, target = config.data, config.target
     if image is not None:
-        if target.x is None and target.ra is None:
+        if (target.x, target.ra, data.pixel_scale) == (None, None, None) and image.wcs is not None:
             raise InputError("give the galaxy's position: target.ra and dec, or target.x and y")
-        return locate(target, image.shape, image.wcs, data.pixel_scale)
+        return replace(
+            locate(target, image.shape, image.wcs, data.pixel_scale), version=image.hdu.ver
+        )
     assert data.shape is not None
     grid = locate(target.model_copy(update={"ra": None}), data.shape, None, data.pixel_scale)
     if target.ra is None:

@@ -3,16 +3,17 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import zoom
 from scipy.special import erf
 
 from ..arrays import Floats
 from ..config.image import ImageData, Moffat
 from ..errors import InputError
 from .bands import Band, ExtendedPsf
-from .fits import Plane, open_plane
+from .choices import Choice, Choices
+from .stamps import read_stamp
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
-MAX_SIDE = 4096
 LOST = 1e-4
 CENTRED = 0.1  # a PSF this near a pixel's centre is not worth interpolating
 
@@ -22,19 +23,50 @@ def make_psf(data: ImageData, band: Band, pixel_scale: float, shape: tuple[int, 
 
     The whole PSF sums to 1, so light beyond the array is lost, as it is from the image.
     """
+    return choose_psf(data, band, pixel_scale, shape)[0]
+
+
+def choose_psf(
+    data: ImageData, band: Band, pixel_scale: float, shape: tuple[int, ...]
+) -> tuple[Floats, Choices]:
     reach = (shape[0] - 1, shape[1] - 1)
+    choices: Choices = {}
     if isinstance(data.psf, Path):
-        return _crop(_from_file(data.psf, data.psf_scale, band, pixel_scale, reach), reach)
-    if isinstance(data.psf, Moffat):
-        return _moffat(data.psf.fwhm / pixel_scale, data.psf.beta, reach)
-    if data.psf is not None:
-        return _gaussian(data.psf / FWHM_PER_SIGMA / pixel_scale, reach)
-    if band.psf is not None:
-        return _extended(band.psf, pixel_scale, reach)
-    raise InputError(
-        "only GALEX has a built-in PSF; "
-        "give data.psf: a FITS image, a FWHM such as '0.8 arcsec', or {fwhm: 0.8, beta: 3}"
-    )
+        stamp, scale, choices = read_stamp(data.psf, data.psf_scale, data.psf_sky, pixel_scale)
+        if scale is None and band.psf and not np.isclose(pixel_scale, band.psf.pixel, rtol=0.01):
+            raise InputError(
+                f"data.psf: {data.psf} states no pixel scale, and the image's is not GALEX's own; "
+                "give data.psf_scale"
+            )
+        psf = _resampled(stamp, pixel_scale / (scale or pixel_scale), reach)
+        width, reason = _fwhm(stamp) * (scale or pixel_scale), "measured on its image"
+    elif isinstance(data.psf, Moffat):
+        psf = _moffat(data.psf.fwhm / pixel_scale, data.psf.beta, reach)
+        width, reason = data.psf.fwhm, f"a Moffat profile of beta {data.psf.beta:g}"
+    elif data.psf is not None:
+        psf = _gaussian(data.psf / FWHM_PER_SIGMA / pixel_scale, reach)
+        width, reason = data.psf, "a Gaussian"
+    elif band.psf is not None:
+        psf = _extended(band.psf, pixel_scale, reach)
+        width = 2 * band.psf.core_radius * np.sqrt(2 ** (1 / band.psf.core_slope) - 1)
+        reason = "GALEX's own, with its wings"
+    else:
+        raise InputError(
+            "only GALEX has a built-in PSF; "
+            "give data.psf: a FITS image, a FWHM such as '0.8 arcsec', or {fwhm: 0.8, beta: 3}"
+        )
+    if width > max(shape) * pixel_scale:
+        raise InputError(
+            f"data.psf has a FWHM of {width:.3g} arcsec, wider than the whole cut-out; "
+            "check its unit, or give a PSF image's data.psf_scale"
+        )
+    return psf, {"psf": Choice(f"PSF of FWHM {width:.2f} arcsec", reason), **choices}
+
+
+def read_psf(path: Path, scale: float | None, pixel_scale: float, reach: tuple[int, int]) -> Floats:
+    """A PSF image on pixels of `pixel_scale`. `scale` overrules the one in its header."""
+    stamp, scale, _ = read_stamp(path, scale, None, pixel_scale)
+    return _resampled(stamp, pixel_scale / (scale or pixel_scale), reach)
 
 
 def core_width(psf: Floats) -> float:
@@ -89,27 +121,21 @@ def _extended(profile: ExtendedPsf, pixel_scale: float, reach: tuple[int, int]) 
     return psf / max(float(psf.sum()), 1.0)
 
 
-def _from_file(
-    path: Path, scale: float | None, band: Band, pixel_scale: float, reach: tuple[int, int]
-) -> Floats:
-    with open_plane(path) as plane:
-        if max(plane.shape) > MAX_SIDE:
-            raise InputError(f"data.psf: {path} is wider than the limit of {MAX_SIDE} pixels")
-        psf = np.nan_to_num(plane.read())
-        scale = scale or _stated_scale(plane)
-    if scale is None and band.psf and not np.isclose(pixel_scale, band.psf.pixel, rtol=0.01):
-        raise InputError(
-            f"data.psf: {path} states no pixel scale, and the image's is not GALEX's own; "
-            "give data.psf_scale"
-        )
-    if not psf.sum() > 0:
-        raise InputError(f"data.psf: the pixels of {path} do not sum to a positive number")
-    step = pixel_scale / (scale or pixel_scale)
+def _resampled(psf: Floats, step: float, reach: tuple[int, int]) -> Floats:
     centre = _centre(psf)
     psf = _without_negative_wings(psf, centre)
     for axis in (0, 1):
         psf = _rebin(psf, axis, centre[axis], step, reach[axis])
-    return psf
+    return _crop(psf, reach)
+
+
+def _fwhm(psf: Floats) -> float:
+    """In pixels: the diameter of a circle with the area that lies above half the peak."""
+    half = int(np.sqrt(np.sum(psf > psf.max() / 2))) + 2
+    core = psf[tuple(slice(max(round(c) - half, 0), round(c) + half + 1) for c in _centre(psf))]
+    factor = max(100 // half, 1)
+    fine = zoom(core, factor, grid_mode=True, mode="nearest")
+    return float(2 * np.sqrt(np.sum(fine > fine.max() / 2) / np.pi) / factor)
 
 
 def _without_negative_wings(psf: Floats, centre: list[float]) -> Floats:
@@ -121,17 +147,6 @@ def _without_negative_wings(psf: Floats, centre: list[float]) -> Floats:
     ring = np.rint(np.hypot(y - centre[0], x - centre[1])).astype(int)
     enclosed = np.cumsum(np.bincount(ring.ravel(), psf.ravel()))
     return np.asarray(np.where(ring <= enclosed.argmax(), psf, 0) / enclosed.max())
-
-
-def _stated_scale(plane: Plane) -> float | None:
-    """Arcsec per pixel, from the keywords that PSF files commonly use."""
-    arcsec = plane.keyword("PIXSCALE", "PIXELSCL", "PIXSCL", "SECPIX")
-    if isinstance(arcsec, int | float) and arcsec > 0:
-        return float(arcsec)
-    if plane.wcs is not None:
-        return float(3600 * np.sqrt(abs(np.linalg.det(plane.wcs.pixel_scale_matrix))))
-    degrees = plane.keyword("CD1_1", "CDELT1")
-    return 3600 * abs(degrees) if isinstance(degrees, float) and 0 < abs(degrees) < 0.01 else None
 
 
 def _centre(psf: Floats) -> list[float]:

@@ -1,254 +1,201 @@
-"""People's tables: CSV with any common separator, plain columns, ECSV and FITS."""
+"""People's tables: astropy's formats, and text with any common separator."""
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..arrays import Floats
-from ..config.base import SPELLINGS, to_unit
+from ..config.base import suggest
 from ..errors import InputError
 from ..files import read_text, require_file
+from .columns import Columns, Names, Wanted, is_unit, name_and_unit, tidy
 from .fits import is_fits, open_fits, reading, split_extension
+
+__all__ = ["Columns", "is_table", "read_table"]
 
 MAX_BYTES = 64 * 2**20
 TITLE_LINES = 500  # how far down the header may stand
-MISSING = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"}
-DECIMAL = re.compile(r"[-+]?[\d.,]*\d([.,])\d+([eE][-+]?\d+)?")
+SUFFIXES = {".csv", ".tsv", ".ecsv", ".txt", ".dat", ".tbl", ".ipac", ".mrt", ".vot", ".xml"}
+# astropy's formats that describe themselves, and how their text shows it
+FORMATS = {
+    "ascii.ecsv": r"\A# %ECSV",
+    "votable": r"\A\s*<(?s:.{0,2000})VOTABLE",
+    "ascii.cds": r"^Byte-by-byte Description",
+    "ascii.ipac": r"^\|.*\n\|\s*(char|double|int|long|real|float|[cdilrf])\s*\|",
+}
 DIGIT = re.compile(r"\d")
-GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*(?!\d)")
+NUMBER = re.compile(r"[-+]?\.?\d[\d.,: eE+-]*")
 NOT_DATA = re.compile(r"#(?!.*[!?]$|N/A)|(totals?|sum|mean|average):?$", re.IGNORECASE)
-UNIT = "|".join(forms for unit, forms in SPELLINGS.items() if unit != "s")
-Names = Mapping[str, Sequence[str]]
+SEPARATORS = "\t;,| "
 
 
-@dataclass(frozen=True)
-class Columns:
-    """The wanted columns, as text. `name in table` says whether a column is there."""
-
-    path: Path
-    cells: dict[str, list[str]]  # "" where a value is missing
-    units: dict[str, str]  # "" where the header gives none
-    places: list[str]  # where each row stands, such as "line 7"
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.cells
-
-    def numbers(
-        self, name: str, unit: str = "", parse: Callable[[str], float] | None = None
-    ) -> Floats:
-        """A column in `unit`, NaN where missing. `parse` reads cells that are not plain numbers."""
-        scale = 1.0
-        if self.units[name] and unit:
-            try:
-                scale = to_unit(f"1 {self.units[name]}", unit)
-            except ValueError:
-                if parse is None or not re.search("[:hmsJ]", self.units[name]):
-                    raise InputError(
-                        f"{self.path}: column {name} is in '{self.units[name]}'; "
-                        f"give it in {unit} or a unit convertible to that"
-                    ) from None
-                scale = 15.0 if self.units[name] in ("h", "hr", "hour", "hours") else 1.0
-        values = np.full(len(self), np.nan)
-        for row, cell in enumerate(self._with_decimal_points(name)):
-            try:
-                values[row] = float(cell or "nan") * scale
-            except ValueError:
-                try:
-                    values[row] = parse(cell) if parse else to_unit(cell, unit)
-                except ValueError as error:
-                    raise self.fault(row, name, str(error)) from None
-        return values
-
-    def fault(self, row: int, name: str, fix: str) -> InputError:
-        return InputError(
-            f"{self.path}, {self.places[row]}: {name} = '{self.cells[name][row]:.60}': {fix}"
-        )
-
-    def _with_decimal_points(self, name: str) -> list[str]:
-        """In 1,234 or 1.234 the mark may group thousands; the table's other numbers tell."""
-        cells = [cell.replace("\N{MINUS SIGN}", "-") for cell in self.cells[name]]
-        marks = self._decimal_marks
-        for row, cell in enumerate(cells):
-            grouped = GROUPED.match(cell)
-            if not grouped or marks == {","} == {grouped[1]}:
-                cells[row] = cell.replace(",", ".")
-            elif marks == {"."}:
-                cells[row] = cell.replace(",", "")
-            elif "," in marks | {grouped[1]}:
-                fix = "it may mark decimals or thousands; use a decimal point and no grouping"
-                raise self.fault(row, name, fix)
-        return cells
-
-    @cached_property
-    def _decimal_marks(self) -> set[str]:
-        """Those in numbers that leave no doubt."""
-        numbers = (DECIMAL.fullmatch(cell) for column in self.cells.values() for cell in column)
-        return {number[1] for number in numbers if number and not GROUPED.fullmatch(number[0])}
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
 
 
-def read_table(path: Path, columns: Names, required: Sequence[str], max_rows: int) -> Columns:
+def read_table(
+    path: Path,
+    columns: Names,
+    required: Sequence[str],
+    max_rows: int,
+    named: Mapping[str, str] | None = None,
+) -> Columns:
     """`columns` maps each wanted name to its other spellings; case and punctuation are ignored.
 
-    Titles, comments, empty rows and totals are skipped. A header such as 'v (km/s)' or 'x_arcmin'
-    gives its column a unit, and so does a row of units below the header.
+    `named` overrules them with a heading or a number from 1, perhaps with a unit, as in
+    'V (m/s)'; an empty one leaves the column unused.
     """
+    for name in (named or {}).keys() - columns.keys():
+        raise InputError(f"{path}: no column is read as {name}; {suggest(name, columns)}")
+    wanted = Wanted(path, columns, required, named or {}, max_rows)
     if is_fits(path):
-        return _from_astropy(path, _read_fits(path), columns, required, max_rows)
+        return _from_astropy(_read_fits(path), wanted)
     text = read_text(path, MAX_BYTES)
-    if text.startswith("# %ECSV"):
-        return _from_astropy(path, _read_ecsv(path, text), columns, required, max_rows)
+    for form, sign in FORMATS.items():
+        if re.search(sign, text[: 2**16], re.MULTILINE):
+            return _from_astropy(_read_described(path, text, form), wanted)
     try:
-        return _from_text(path, text.splitlines(keepends=True), columns, required, max_rows)
+        return _from_text(text.splitlines(keepends=True), wanted)
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}") from None
 
 
 def _read_fits(path: Path) -> Any:
-    import astropy.table
+    from astropy.table import Table
 
     file, extension = split_extension(path)
     require_file(file, MAX_BYTES)
     with open_fits(file) as hdus, reading(file):
-        tables = (
-            [hdu for hdu in hdus if not hdu.is_image] if extension is None else [hdus[extension]]
-        )
+        tables = [h for h in hdus if not h.is_image] if extension is None else [hdus[extension]]
         if not tables:
             raise InputError(f"{path} holds no table")
-        return astropy.table.Table.read(tables[0])
+        return Table.read(tables[0])
 
 
-def _read_ecsv(path: Path, text: str) -> Any:
-    import astropy.table
+def _read_described(path: Path, text: str, form: str) -> Any:
+    from astropy.table import Table
 
     try:
-        return astropy.table.Table.read(text.splitlines(), format="ascii.ecsv")
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is not valid ECSV: {str(error).splitlines()[0]}") from None
+        with warnings.catch_warnings(action="ignore"):  # of departures from a standard
+            if form == "votable":
+                return Table.read(path, format=form, use_names_over_ids=True)
+            return Table.read(text.splitlines(), format=form, guess=False)
+    except (ValueError, LookupError, TypeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path} is not valid {form.split('.')[-1].upper()}: {cause}") from None
 
 
-def _from_astropy(
-    path: Path, table: Any, columns: Names, required: Sequence[str], max_rows: int
-) -> Columns:
-    _limit(path, len(table), max_rows)
-    found = _find(table.colnames, columns)
-    _require(path, table.colnames, found, required)
-    chosen = {name: table.columns[indices[0]] for name, indices in found.items()}
-    return Columns(
-        path,
-        {name: [_tidy(str(cell)) for cell in column] for name, column in chosen.items()},
-        {name: str(c.unit or _name_and_unit(c.name)[1]) for name, c in chosen.items()},
-        [f"row {row + 1}" for row in range(len(table))],
+def _from_astropy(table: Any, wanted: Wanted) -> Columns:
+    wanted.limit(len(table))
+    for name, parts in (("RAJ2000", "RAh RAm RAs"), ("DEJ2000", "DE- DEd DEm DEs")):
+        if {*parts.split()} <= {*table.colnames}:  # as journals' tables split a position
+            rows = (":".join(map(str, row)) for row in table.iterrows(*parts.split()))
+            table[name] = [
+                "" if "--" in row[2:] else re.sub(r"^(-+|\+):", _sign, row) for row in rows
+            ]
+            table.remove_columns(parts.split())
+    units = [str(column.unit or "") for column in table.itercols()]
+    places = [f"row {row + 1}" for row in range(len(table))]
+    return wanted.columns(table.colnames, units, lambda index: table.columns[index], places)
+
+
+def _sign(cell: re.Match[str]) -> str:
+    return "-" if cell[1] == "-" else ""
+
+
+def _from_text(lines: list[str], wanted: Wanted) -> Columns:
+    """Titles, comments, empty rows and totals are skipped. A row of units may follow the header."""
+    wanted.limit(sum(map(bool, map(DIGIT.search, lines[TITLE_LINES:]))))
+    start, separator, header = _header(lines, wanted)
+    wanted.choose(header)
+    units, rows = [""] * len(header), dict[int, list[str]]()
+    for number, row in _split(lines[start:], separator):
+        if not any(cell.strip("-=:` ") for cell in row) or row == header:
+            continue
+        if not rows and (stated := _row_of_units(row, len(header))):
+            units = stated
+        elif not NOT_DATA.match(row[0]):
+            rows[start + number] = row
+    if all(len(row) == len(header) + 1 for row in rows.values()) and _counts_rows(rows.values()):
+        rows = {number: row[1:] for number, row in rows.items()}
+    for number, row in rows.items():
+        if any(row[len(header) :]) or (len(row) < len(header) and separator == " "):
+            raise InputError(
+                f"{wanted.path}, line {number} has {len(row)} values under {len(header)} column "
+                "names; quote values that contain the separator, and write NaN for missing ones"
+            )
+    above = lines[: min(rows, default=1) - 1]
+    return wanted.columns(
+        header,
+        units,
+        lambda index: (row[index] if index < len(row) else "" for row in rows.values()),
+        [f"line {number}" for number in rows],
+        "".join(line[:1000] for number, line in enumerate(above, 1) if number != start),
     )
 
 
-def _from_text(
-    path: Path, lines: list[str], columns: Names, required: Sequence[str], max_rows: int
-) -> Columns:
-    _limit(path, sum(map(bool, map(DIGIT.search, lines[TITLE_LINES:]))), max_rows)
-    start, separator, header = _header(lines, columns, required)
-    found = _find(header, columns)
-    _require(path, header, found, required)
-    cells: dict[str, list[str]] = {name: [] for name in found}
-    units = {name: _name_and_unit(header[index])[1] for name, (index,) in found.items()}
-    places: list[str] = []
-    for number, row in _split(lines[start:], separator):
-        is_rule = not any(cell.strip("-=:` ") for cell in row)
-        if is_rule or NOT_DATA.match(row[0]) or row == header:
-            continue
-        if not places and (stated := _row_of_units(row, found)):
-            units |= stated
-            continue
-        places.append(f"line {start + number}")
-        if any(row[len(header) :]) or (len(row) < len(header) and separator == " "):
-            raise InputError(
-                f"{path}, {places[-1]} has {len(row)} values under {len(header)} column names; "
-                "quote values that contain the separator, and write NaN for missing ones"
-            )
-        for name, (index,) in found.items():
-            cells[name].append(_tidy(row[index]) if index < len(row) else "")
-    if not places:
-        raise InputError(f"{path} has no rows below its header")
-    _limit(path, len(places), max_rows)
-    return Columns(path, cells, units, places)
+def _counts_rows(rows: Iterable[list[str]]) -> bool:
+    """Whether the first column only numbers the rows, as one under '#' or no heading does."""
+    first = [row[0].partition(".")[0] for row in rows]
+    return any(first == [str(n + base) for n in range(len(first))] for base in (0, 1)) and bool(
+        first[1:]
+    )
 
 
-def _limit(path: Path, rows: int, max_rows: int) -> None:
-    if rows > max_rows:
-        raise InputError(f"{path} has more rows than the limit of {max_rows:,}")
+def _row_of_units(row: list[str], width: int) -> list[str]:
+    """Each column's unit, if the row holds units and no number, as VizieR's second line does."""
+    cells = [tidy(cell.strip("#()[] ")) for cell in (row[1:] if row[0] == "#" else row)]
+    if row[0] == "#" and len(cells) < width:
+        cells.insert(0, "")
+    if cells[1:] and len(cells) > width and cells[0].lower().startswith("unit"):
+        del cells[0]
+    units = sum(map(is_unit, cells))
+    prose = row[0].startswith("#") and (len(cells) != width or 2 * units < sum(map(bool, cells)))
+    if not units or prose or any(NUMBER.fullmatch(cell) for cell in cells):
+        return []
+    return cells + [""] * width
 
 
-def _row_of_units(row: list[str], found: Mapping[str, list[int]]) -> dict[str, str]:
-    """The units by column, if the row holds units and no number, as VizieR's second line does."""
-    cells = {name: row[i].strip("()[]") for name, (i,) in found.items() if i < len(row) and row[i]}
-    has_unit = any(re.fullmatch(UNIT, cell, re.IGNORECASE) for cell in cells.values())
-    return cells if has_unit and not any(re.match(r"[-+.]?\d", cell) for cell in row) else {}
-
-
-def _header(
-    lines: list[str], columns: Names, required: Sequence[str]
-) -> tuple[int, str, list[str]]:
+def _header(lines: list[str], wanted: Wanted) -> tuple[int, str, list[str]]:
     """The line number, separator and cells of the line that names the most wanted columns."""
+    if all(name_and_unit(wanted.named.get(name, ""))[0].isdecimal() for name in wanted.required):
+        return _header_by_numbers(lines, len(wanted.required))
     best, best_score = (0, ",", [line.strip() for line in lines[:1]]), (0, 0, False, 0)
     top = enumerate(islice(lines, TITLE_LINES), 1)
-    worded = [(number, line) for number, line in top if re.search("(?i)[a-df-z]", line)]
-    for (number, line), separator in product(worded, "\t;,| "):
+    worded = [(number, line) for number, line in top if re.search(r"[^\W\d_eE]", line)]
+    for (number, line), separator in product(worded, SEPARATORS):
         for _, row in _split([line.lstrip("#")], separator):
-            found = _find(row, columns)
-            score = (len(found.keys() & required), len(found), line[:1] != "#", -len(row))
+            found = wanted.find(row)
+            score = (len(found.keys() & wanted.required), len(found), line[:1] != "#", -len(row))
             if found and score > best_score:
                 best, best_score = (number, separator, row), score
     return best
 
 
+def _header_by_numbers(lines: list[str], fewest: int) -> tuple[int, str, list[str]]:
+    """The first of up to two lines, just above the numbers, that have their width; or none."""
+    for (first, line), separator in product(enumerate(lines[:TITLE_LINES]), SEPARATORS):
+        row = next(_split([line], separator), (0, [""]))[1]
+        if len(row) >= fewest and line[0] != "#" and len([*filter(NUMBER.fullmatch, row)]) > 1:
+            above = [n for n in range(first) if lines[n].strip("-=|, \t\r\n")][-2:]
+            for number in above:
+                for _, header in _split([lines[number].lstrip("#")], separator):
+                    if len(header) == len(row):
+                        return number + 1, separator, header
+            return first, separator, [f"column {n + 1}" for n in range(len(row))]
+    return 0, ",", []
+
+
 def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    if separator == " ":  # a unit in brackets stays with the name before it
-        lines = (re.sub(r"\s+(?=[(\[])", "", line.expandtabs()).strip() for line in lines)
+    def joined(line: str) -> str:
+        """A unit in brackets stays with the name before it, unless the line holds units alone."""
+        return line if re.match(r"#?\s*[-(\[]", line) else re.sub(r"\s+(?=[(\[])", "", line)
+
+    if separator == " ":
+        lines = (joined(line.expandtabs()).strip() for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for row in reader:
         yield reader.line_num, [" ".join(cell.split()) for cell in row]
-
-
-def _tidy(cell: str) -> str:
-    return "" if cell.strip().lower() in MISSING else cell.strip()
-
-
-def _name_and_unit(heading: str) -> tuple[str, str]:
-    name, unit = heading.casefold(), ""
-    if bracketed := re.fullmatch(r"(.+?)\s*[(\[](?!B-V)(.*)[)\]]", heading, re.IGNORECASE):
-        name, unit = bracketed[1].casefold(), bracketed[2].strip()
-    elif suffixed := re.fullmatch(f"(.+?)[ _]?({UNIT})", name):
-        name, unit = suffixed[1], suffixed[2]
-    return re.sub(r"[\W_]", "", name), unit
-
-
-def _find(header: Sequence[str], columns: Names) -> dict[str, list[int]]:
-    """Each wanted column's positions, under the first of its spellings that the header has."""
-    names = [_name_and_unit(heading)[0] for heading in header]
-    found: dict[str, list[int]] = {}
-    for name, others in columns.items():
-        for spelling in (_name_and_unit(word)[0] for word in (name, *others)):
-            if spelling in names:
-                found.setdefault(name, [i for i, other in enumerate(names) if other == spelling])
-    return found
-
-
-def _require(
-    path: Path, header: Sequence[str], found: Mapping[str, list[int]], required: Sequence[str]
-) -> None:
-    if missing := [name for name in required if name not in found]:
-        raise InputError(
-            f"{path} has no column {', '.join(missing)}; it needs a header line that names "
-            f"{', '.join(required)} (found: {', '.join(header):.200})"
-        )
-    if repeated := [name for name, indices in found.items() if len(indices) > 1]:
-        raise InputError(f"{path} has more than one column {repeated[0]}; keep one")

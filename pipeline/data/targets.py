@@ -1,30 +1,35 @@
 """A sample's table of targets, and the image that holds each one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from astropy.coordinates import SkyCoord
 
+from ..arrays import Floats
 from ..config.base import to_degrees
 from ..errors import InputError
+from .columns import Columns
 from .fits import open_plane
 from .geometry import pixel_of
 from .tables import read_table
 
 COLUMNS = {
-    "name": ("target", "galaxy", "object", "objname", "object name", "id"),
-    "ra": ("raj2000", "raicrs", "right ascension"),
-    "dec": ("dej2000", "decj2000", "deicrs", "de", "declination"),
+    "name": ("target", "galaxy", "object", "objname", "object name", "main_id", "id"),
+    "ra": ("raj2000", "raicrs", "right ascension", "ra2000", "al2000"),
+    "dec": ("dej2000", "decj2000", "deicrs", "de", "declination", "de2000", "dec2000"),
     "distance": ("dist",),
-    "d25": (),
+    "redshift": (),
+    "d25": ("logd25",),
     "ebv": (),
     "image": ("file",),
 }
+ONLY_IF_NAMED = ("pa", "axis_ratio")  # catalogues differ on what they mean
 UNITS = {"ra": "deg", "dec": "deg", "distance": "Mpc", "d25": "arcsec", "ebv": "mag"}
+UNITS |= {"redshift": "", "pa": "deg", "axis_ratio": ""}
 PARSERS = {
     "ra": partial(to_degrees, sexagesimal="hourangle"),
     "dec": partial(to_degrees, sexagesimal="deg"),
@@ -32,31 +37,81 @@ PARSERS = {
 MAX_TARGETS = 10_000
 
 
+class TargetRow(NamedTuple):
+    name: str
+    settings: dict[str, Any]  # its part of a config
+    image: Path | None
+    fault: str  # why it cannot be used; "" if it can
+
+
+class TargetList(NamedTuple):
+    rows: list[TargetRow]
+    notes: str  # the columns that were used, and those that were not
+
+
 def file_stem(name: str) -> str:
-    """A name made safe for file systems and shells."""
-    return re.sub(r"[^A-Za-z0-9.+-]+", "_", name).strip("_.-")[:100] or "galaxy"
+    """A name made safe for file systems and shells. Letters of any script stay."""
+    stem = re.sub(r"(?:[^\w.+-]|_)+", "_", name).strip("_.-")
+    return stem.encode()[:100].decode(errors="ignore") or "galaxy"
 
 
-def read_targets(path: Path) -> list[tuple[dict[str, Any], Path | None]]:
-    """Each row's part of a config, and its image if the table names one."""
-    table = read_table(path, COLUMNS, ["name", "ra", "dec"], MAX_TARGETS)
-    columns = {
-        key: table.numbers(key, unit, PARSERS.get(key))
-        for key, unit in UNITS.items()
-        if key in table
-    }
+def read_targets(
+    path: Path, named: Mapping[str, str] | None = None, stated: Collection[str] = ()
+) -> TargetList:
+    """`named` gives keys their headings. `stated` are the keys that options give as well."""
+    named = named or {}
+    wanted = COLUMNS | {key: () for key in ONLY_IF_NAMED if key in named}
+    table = read_table(path, wanted, ["name", "ra", "dec"], MAX_TARGETS, named)
+    if "distance" not in named:
+        _require_a_true_distance(table, "distance" in stated)
+    faults: dict[int, str] = {}
+    if "redshift" in table and "redshift" not in named:
+        distances = table.cells.get("distance", [""] * len(table))
+        for row, distance in enumerate(distances):  # it only stands in for a missing distance
+            if distance or "distance" in stated:
+                table.cells["redshift"][row] = ""
+    columns = {key: _numbers(table, key, faults) for key in UNITS if key in table}
     images = table.cells.get("image", [""] * len(table))
-    targets, stems = [], set()
+    rows, stems = [], set()
     for row, name in enumerate(table.cells["name"]):
-        if not name or file_stem(name).lower() in stems:
-            raise table.fault(row, "name", "each target needs a name of its own, for its files")
-        stems.add(file_stem(name).lower())
         target = {key: float(x[row]) for key, x in columns.items() if not np.isnan(x[row])}
-        for key in {"ra", "dec"} - target.keys():
-            raise table.fault(row, key, "each target needs a position")
+        for key in sorted({"ra", "dec"} - target.keys(), reverse=True):
+            faults.setdefault(row, str(table.fault(row, key, "each target needs a position")))
+        if not name or file_stem(name).casefold() in stems:
+            fix = "each target needs a name of its own, for its files"
+            faults.setdefault(row, str(table.fault(row, "name", fix)))
+        if row not in faults:
+            stems.add(file_stem(name).casefold())
         image = path.parent / images[row] if images[row] else None
-        targets.append(({"name": name, "target": target}, image))
-    return targets
+        rows.append(TargetRow(name, {"name": name, "target": target}, image, faults.get(row, "")))
+    return TargetList(rows, table.summary)
+
+
+def _numbers(table: Columns, key: str, faults: dict[int, str]) -> Floats:
+    """HyperLEDA's al2000 is in hours, and its and RC3's logd25 is of tenths of an arcminute."""
+    heading = table.headings[key].lower()
+    if heading == "al2000" and not table.units[key]:
+        table.units[key] = "h"
+    if heading.startswith("logd25"):
+        return 6 * 10 ** table.numbers(key, faults=faults)
+    return table.numbers(key, UNITS[key], PARSERS.get(key), faults)
+
+
+def _require_a_true_distance(table: Columns, also_an_option: bool) -> None:
+    """In the result of a cone search, `dist` is the offset from the position that was sought."""
+    heading = table.headings.get("distance", "")
+    if heading.lower() != "dist" or table.units["distance"]:
+        return
+    if also_an_option and all(table.cells["distance"]):
+        doubt = "conflicts with --distance"
+    elif "angle" in map(str.lower, table.unused):
+        doubt = "stands beside 'angle'"
+    else:
+        return
+    raise InputError(
+        f"{table.path}: the column '{heading}' {doubt}, and may be a cone search's offset. If it "
+        f"is in Mpc, pass --column distance={heading}; to leave it unused, pass --column distance="
+    )
 
 
 class Atlas:

@@ -26,6 +26,7 @@ INSTRUMENT = {
     "pixel_scale",
     "psf",
     "psf_scale",
+    "psf_sky",
     "wavelength",
     "zero_point",
     "extinction",
@@ -45,6 +46,7 @@ def simulate(
     files = _maps(config, observation, image)
     data: dict[str, Any] = {Path(name).stem: Path(name) for name in files}
     data |= config.sections[0].model_dump(include=INSTRUMENT, exclude_unset=True)
+    data |= {k: c.value for k, c in frame.choices.items() if k in INSTRUMENT and c.value}
     data |= {"band": frame.band_name, "size": "whole", "neighbours": "keep"}
     if "response" not in data:
         data["unit"] = observation.rate_unit

@@ -48,7 +48,7 @@ def map_hdu(data: Arrays, name: str, speeds: Floats) -> Any:
     return fits.ImageHDU(np.where(data["owner"] >= 0, speeds[data["owner"]], np.nan), header, name)
 
 
-def _within(file: Path, extension: int | str | None) -> Path:
+def _within(file: Path, extension: object) -> Path:
     return file if extension is None else file.with_name(f"{file.name}[{extension}]")
 
 
