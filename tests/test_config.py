@@ -173,7 +173,8 @@ def test_every_key_is_documented():
 
 def test_an_override_reaches_a_parameter_with_a_dot_in_its_name():
     written = ["parameters.bg.r=1", "parameters.log_L.r.max=45", "parameters.tau.max=5"]
-    assert overridden({}, [*written, "truth.bg.r=2"]) == {
+    assert overridden({"data": [{}]}, [*written, "truth.bg.r=2"]) == {
+        "data": [{}],
         "parameters": {"bg.r": 1, "log_L.r": {"max": 45}, "tau": {"max": 5}},
         "truth": {"bg.r": 2},
     }

@@ -100,7 +100,7 @@ def test_a_bare_array_has_its_target_in_the_middle():
 
 
 def test_only_the_bits_that_mean_bad_are_left_out(tmp_path):
-    flags = extension("MASK", (2 * SPOT + 32 * (LIGHT > 5)).astype("i4"), MP_SAT=1, MP_DETECTED=5)
+    flags = extension("MASK", (2 * SPOT + 32 * (LIGHT > 5)).astype("i4"), MP_SAT=1)
     file = several(tmp_path / "a.fits", extension("SCI", IMAGE, WCS), flags)
     assert np.array_equal(~read(file).good, SPOT)
     assert read(file, flags="None").good.all()

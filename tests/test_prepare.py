@@ -95,7 +95,7 @@ def test_init_names_the_option_that_a_table_needs(tmp_path, capsys):
 @pytest.mark.parametrize("unit", ["1e-17 erg/s/cm2/AA", "nanomaggy", "%", "2", "m,s", "DN/s", "?"])
 def test_the_skys_slope_has_a_unit_whatever_the_images_is(tmp_path, unit):
     image = save(tmp_path / "a.fits", photons(SKY + blob(sky_wcs())), sky_wcs(), BUNIT=unit)
-    config = configure(image, sigma=1, response=None, zero_point=20)
+    config = configure(image, sigma=1, response=None, zero_point=20, unit=unit)
     assert "pix" in Problem(config).model.parameters.slots["bg_x"].unit
 
 

@@ -73,10 +73,11 @@ def test_astropy_tables_keep_their_units_and_gaps(tmp_path, form):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_journals_table_has_a_position_in_seven_columns(tmp_path):
-    place = SkyCoord([10.477, 255.5], [41.954, -0.5], unit="deg")
+    place = SkyCoord([10.477, 255.5], [41.954, 0.5], unit="deg")
     astropy.table.Table({"Name": ["A", "B"], "place": place}).write(tmp_path / "t", format="mrt")
-    targets = [row.settings["target"] for row in read_targets(tmp_path / "t").rows]
-    assert targets == [pytest.approx({"ra": p.ra.deg, "dec": p.dec.deg}) for p in place]
+    (tmp_path / "t").write_text((tmp_path / "t").read_text().replace("+00 30", "-00 30"))
+    for row, (_, target) in zip(read_targets(tmp_path / "t").rows, TARGETS, strict=True):
+        assert row.settings["target"] == pytest.approx({k: target[k] for k in ("ra", "dec")})
 
 
 @pytest.mark.parametrize(

@@ -121,15 +121,16 @@ def overridden(mapping: Mapping[str, Any], overrides: Sequence[str]) -> dict[str
         if not equals or not all(keys := key.strip().split(".")):
             raise InputError(f"--set {override}: write section.key=value, as in sampler.ess=500")
         try:
-            result = _with(result, _whole_names(keys), _parse_yaml(text, f"--set {key}"))
+            result = _with(result, _whole_names(keys, result), _parse_yaml(text, f"--set {key}"))
         except LookupError as error:
             raise InputError(f"--set {key}: {error}") from None
     return result
 
 
-def _whole_names(keys: list[str]) -> list[str]:
-    """A parameter's name may hold dots, as log_L.r does; a prior's key may follow it."""
-    if keys[0].lower() not in ("parameters", "truth") or len(keys) < 3:
+def _whole_names(keys: list[str], contents: Mapping[str, Any]) -> list[str]:
+    """With several images a parameter's name may hold a dot, as in parameters.log_L.r.max."""
+    joint = _is_list_of_sections(_get(contents, "data"))
+    if keys[0].lower() not in ("parameters", "truth") or len(keys) < 3 or not joint:
         return keys
     field = keys[0].lower() == "parameters" and keys[-1].lower() in PriorSpec.model_fields
     return [keys[0], ".".join(keys[1:-1]), keys[-1]] if field else [keys[0], ".".join(keys[1:])]

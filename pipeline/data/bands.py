@@ -40,7 +40,7 @@ class ExtendedPsf(NamedTuple):
 @dataclass(frozen=True)
 class Band:
     name: str = ""
-    wavelength: float = np.nan  # Angstrom
+    wavelength: float = 0.0  # Angstrom; 0 if unknown
     extinction: float = 0.0  # A / E(B-V) in the Milky Way
     zero_point: float | None = None  # the AB magnitude of 1 count/s
     psf: ExtendedPsf | None = None
@@ -133,8 +133,8 @@ def other_telescope(image: Plane | None) -> str:
 def band_of(config: ImageSettings, name: str | None, image: Plane | None) -> Band:
     """With the config's wavelength and extinction. GALEX's calibration is for its own images."""
     data, preset = config.data, BANDS.get(name or "", Band())
-    wavelength = needed("data.wavelength", data.wavelength, WAVELENGTHS.get(preset.name))
-    extinction = preset.extinction or milky_way_extinction(wavelength)
+    wavelength = data.wavelength or preset.wavelength
+    extinction = preset.extinction or (milky_way_extinction(wavelength) if wavelength else 0.0)
     return replace(
         Band() if other_telescope(image) else preset,
         name=name or "",

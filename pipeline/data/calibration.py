@@ -8,7 +8,7 @@ import numpy as np
 from ..config.image import ImageData, ImageSettings
 from ..config.units import parse_unit
 from ..errors import InputError
-from .bands import Band, other_telescope
+from .bands import Band, needed, other_telescope
 from .choices import STATED, Choice, Choices
 from .fits import Plane
 
@@ -38,6 +38,7 @@ class _ZeroPoint(NamedTuple):
 
 
 def calibrate(config: ImageSettings, band: Band, image: Plane | None, scale: float) -> Calibration:
+    needed("data.wavelength", None, band.wavelength or None)
     data, written = config.data, stated_unit(config.data, image)
     if re.match(r"(?i)((ab|st)?mag(nitudes?)?|log(10)?|dex)\b", written):
         raise InputError(f"the image is in {written}; the fit needs one that is linear in flux")

@@ -100,8 +100,8 @@ class Columns:
             return 15.0 if written[0] in "hH" else 1.0
         if (scale := _factor(written, unit)) is None:
             raise InputError(
-                f"{self.path}: column {heading} is in '{written}'; "
-                f"{name} must be in {unit} or a unit convertible to that"
+                f"{self.path}: column {name} is in '{written}'; "
+                f"give it in {unit} or a unit convertible to that"
             )
         return scale
 

@@ -14,6 +14,7 @@ from .maps import open_map, values_on
 # Of the mask planes of HSC and Rubin. Others, such as DETECTED, mark sound pixels.
 BAD_PLANES = ("MP_BAD", "MP_SAT", "MP_INTRP", "MP_CR", "MP_NO_DATA", "MP_UNMASKEDNAN")
 MOST_LIGHT, MOST_AREA = 0.8, 0.35  # of the galaxy's; a bright nucleus has the light alone
+STAR_CORE = 0.1  # of a mask's area: a star has half its light within less
 
 
 def own_flags(image: Plane) -> Plane | None:
@@ -45,6 +46,10 @@ def require_galaxy_in_view(rate: Floats, masked: Bools, centre: Floats, key: str
     light = np.maximum(rate[galaxy] - sky, 0)
     hidden = light[masked[galaxy]].sum()
     if hidden > MOST_LIGHT * light.sum() and masked[galaxy].mean() > MOST_AREA:
+        brightest = np.sort(light[masked[galaxy]])[::-1]
+        pointlike = brightest[: int(STAR_CORE * brightest.size) + 1].sum() > hidden / 2
+        if pointlike and not near[galaxy][smooth[galaxy].argmax()]:
+            return  # a bright star in front
         fix = (
             "set data.flags to none, or data.flag_bits to the bits that mean bad"
             if key == "data.flags"

@@ -187,8 +187,7 @@ class Frame:
     def _fitted(self, half_side: float | Floats) -> Observation:
         window = self.grid.around(half_side)
         _limit(window_shape(window), MAX_FITTED, "set a smaller data.size, or bin the image")
-        data, response, sigma, good = self._pixels(window)
-        self._require_data(good, window)
+        data, response, sigma, good = self._pixels(window, judged=True)
         notes = list(self.notes)
         if missing := np.isnan(data).sum():
             notes.append(f"{missing} pixels have no data.")
@@ -213,8 +212,13 @@ class Frame:
         seen = self._observation((rows, columns), data[trim], response[trim], sigma, good[trim], "")
         return replace(seen, notes="\n".join([*map(str, self.choices.values()), *notes]))
 
-    def _pixels(self, window: Window) -> tuple[Floats, Floats | None, Floats | None, Bools]:
-        """Image (NaN where there is no data), response, sigma and good pixels, as in the files."""
+    def _pixels(
+        self, window: Window, judged: bool = False
+    ) -> tuple[Floats, Floats | None, Floats | None, Bools]:
+        """Image (NaN where there is no data), response, sigma and good pixels, as in the files.
+
+        If `judged`, they are refused unless the target shows in them.
+        """
         data = self.read(window)
         response = None
         if self.response is not None:
@@ -225,17 +229,25 @@ class Frame:
         if sigma is not None:
             data[np.isnan(sigma)] = np.nan
         self.choices.pop("padding", None)
-        if self.config.data.blank != [] and (padding := zero_padding(data, sigma)).any():
+        photons = sigma is None and np.sum(data == 1) > np.sum(data > 1)  # so few that 0 is usual
+        if (
+            self.config.data.blank != []
+            and not photons
+            and (padding := zero_padding(data, sigma)).any()
+        ):
             subject = f"{padding.sum()} pixels of 0 are left out"
             self.choices["padding"] = Choice(subject, "as padding; `blank: []` keeps them")
             data[padding] = np.nan
         good = np.isfinite(data)
-        origin = np.array([window[1].start, window[0].start])
-        for key, masked in self._masks(window):
+        masks = list(self._masks(window))
+        for _, masked in masks:
             good &= ~masked
-            if self.image and good.any():
-                rate = data if response is None else data / np.where(response > 0, response, 1)
-                require_galaxy_in_view(rate, masked, self.grid.centre - origin, key)
+        if judged:
+            self._require_data(good, window)
+            centre = self.grid.centre - [window[1].start, window[0].start]
+            rate = data if response is None else data / np.where(response > 0, response, 1)
+            for key, masked in masks:
+                require_galaxy_in_view(rate, masked, centre, key)
         return data, response, sigma, good
 
     def _masks(self, window: Window) -> Iterator[tuple[str, Bools]]:

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,11 @@ def read_mask(path: Path, image: Plane | None, grid: Grid, window: Window) -> Bo
     """True where a pixel of the window is to be left out."""
     if is_fits(path):
         return np.asarray(read_map("data.mask", path, grid, window) != 0)
-    shapes = list(_parse(path))
+    shapes = _shapes(path, read_text(path, MAX_BYTES))
     frames = {frame for frame, _, _ in shapes}
     whole = np.meshgrid(np.linspace(-1, grid.shape[1], 9), np.linspace(-1, grid.shape[0], 9))
     outlines = {frame: _in_frame(path, frame, image, grid, *whole) for frame in frames}
-    pixels = {f: _in_frame(path, f, image, grid, *np.mgrid[window][::-1]) for f in frames}
+    pixels = {f: _Pixels(*_in_frame(path, f, image, grid, *np.mgrid[window][::-1])) for f in frames}
     covered = {sign: np.zeros(window_shape(window), dtype=bool) for sign in (True, False)}
     on_image = False
     for frame, included, region in shapes:
@@ -38,7 +39,7 @@ def read_mask(path: Path, image: Plane | None, grid: Grid, window: Window) -> Bo
             region = _projected(region, grid)
         if region is not None and _overlaps(region, *outlines[frame]):
             on_image = True
-            covered[included] |= _inside(region, *pixels[frame])
+            covered[included][pixels[frame].inside(region)] = True
     if shapes and not on_image:
         raise InputError(
             f"data.mask: all the regions of {path} lie outside the image; "
@@ -49,13 +50,18 @@ def read_mask(path: Path, image: Plane | None, grid: Grid, window: Window) -> Bo
     return covered[True] & ~covered[False]
 
 
-def _parse(path: Path) -> Iterator[tuple[str, bool, Any]]:
+@lru_cache(2)  # an image is read in several windows
+def _shapes(path: Path, text: str) -> list[tuple[str, bool, Any]]:
+    return list(_parse(path, text))
+
+
+def _parse(path: Path, text: str) -> Iterator[tuple[str, bool, Any]]:
     """Each area's kind of frame, whether it is included, and its region.
 
     The `regions` package skips, with only a warning, what it cannot read, and that includes
     physical coordinates, DS9's default. So it is handed one shape at a time.
     """
-    frame, text = "physical", read_text(path, MAX_BYTES)
+    frame = "physical"
     if not text.strip():
         raise InputError(f"data.mask: {path} is empty; save the regions again, or remove the key")
     for number, line in enumerate(text.split("\n"), 1):
@@ -146,10 +152,26 @@ def _overlaps(region: Any, x: Floats, y: Floats) -> bool:
     return bool(left < x.max() and right > x.min() and bottom < y.max() and top > y.min())
 
 
-def _inside(region: Any, x: Floats, y: Floats) -> Bools:
-    from regions import PixCoord
+class _Pixels:
+    """A window's pixels in a frame's coordinates. A region meets only rows and columns near it."""
 
-    left, right, bottom, top = region.bounding_box.extent
-    inside = (x >= left) & (x <= right) & (y >= bottom) & (y <= top)
-    inside[inside] = region.contains(PixCoord(x[inside], y[inside]))
-    return np.asarray(inside)
+    def __init__(self, x: Floats, y: Floats) -> None:
+        self.x, self.y = x, y
+        self.spans = [(x.min(axis), x.max(axis), y.min(axis), y.max(axis)) for axis in (1, 0)]
+
+    def inside(self, region: Any) -> tuple[Any, Any]:
+        """The rows and columns of those that it contains."""
+        from regions import PixCoord
+
+        left, right, bottom, top = region.bounding_box.extent
+        rows, columns = (
+            np.flatnonzero(
+                (x_low <= right) & (x_high >= left) & (y_low <= top) & (y_high >= bottom)
+            )
+            for x_low, x_high, y_low, y_high in self.spans
+        )
+        x, y = self.x[rows[:, None], columns], self.y[rows[:, None], columns]
+        inside = (x >= left) & (x <= right) & (y >= bottom) & (y <= top)
+        inside[inside] = region.contains(PixCoord(x[inside], y[inside]))
+        found = np.nonzero(inside)
+        return rows[found[0]], columns[found[1]]

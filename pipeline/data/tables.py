@@ -121,6 +121,9 @@ def _from_text(lines: list[str], wanted: Wanted) -> Columns:
             rows[start + number] = row
     if all(len(row) == len(header) + 1 for row in rows.values()) and _counts_rows(rows.values()):
         rows = {number: row[1:] for number, row in rows.items()}
+    marked = not header[0] and lines[start - 1][0] == "#" and not _counts_rows(rows.values())
+    if marked and all(len(row) == len(header) - 1 for row in rows.values()):
+        header, units = header[1:], units[1:]  # the '#' heads no column
     for number, row in rows.items():
         if any(row[len(header) :]) or (len(row) < len(header) and separator == " "):
             raise InputError(
@@ -169,7 +172,12 @@ def _header(lines: list[str], wanted: Wanted) -> tuple[int, str, list[str]]:
     for (number, line), separator in product(worded, SEPARATORS):
         for _, row in _split([line.lstrip("#")], separator):
             found = wanted.find(row)
-            score = (len(found.keys() & wanted.required), len(found), line[:1] != "#", -len(row))
+            score = (
+                len(found.keys() & wanted.required),
+                len(found),
+                line[:1] != "#",
+                -sum(map(bool, row)),
+            )
             if found and score > best_score:
                 best, best_score = (number, separator, row), score
     return best
