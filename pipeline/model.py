@@ -48,7 +48,7 @@ class Model:
     orderings: tuple[Ordering, ...] = ()  # among the sampled parameters
     flux_coordinates: tuple[FluxCoordinate, ...] = ()  # that `reparameterised` offers
     least_squares = False  # whether `evaluate` gives residuals
-    has_pilot = False  # whether `pilot` has anything to find
+    has_pilot = False  # whether there is a `pilot` and a `follow_up`
     needs_pilot = False  # whether that changes the likelihood
     noisy = False  # whether the likelihood depends on the seed
     parts = 1  # if more, `tally` and `finish` let workers share one evaluation
@@ -77,6 +77,14 @@ class Model:
     def calibrated(self, record: Arrays) -> Self:
         """The model that is sampled, given what `pilot` returned."""
         return self
+
+    def stand_in(self) -> Self:
+        """A model whose calls cost about what the calibrated one's will, had without a pilot."""
+        return self
+
+    def follow_up(self, pool: "Evaluator") -> "Generator[Progress, None, Arrays]":
+        """Further fits, after the pilot, whose results the report shows."""
+        raise NotImplementedError
 
     def guesses(self) -> Floats:
         """Points of the `reparameterised` model that are worth starting from, the best first."""

@@ -88,7 +88,7 @@ def check(config: Source, overrides: Sequence[str] = ()) -> Checked:
     problem = load(config, overrides)
     model, settings = problem.uncalibrated, problem.config.sampler
     walkers = walker_count(model, settings)
-    seconds = _seconds_per_call(model)
+    seconds = _seconds_per_call(model.stand_in())
     with style.applied():
         inspection = kind(problem.config.model).inspect(problem.config, problem.data, model)
     refining = ", and more if the fit refines its grid" if model.refined() else ""

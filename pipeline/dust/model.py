@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,7 +73,6 @@ class DustModel(Model):
         )
         self._in_flux_coordinates: frozenset[str] = frozenset()
         self._peaks: list[dict[str, float]] = []
-        self.calibration: Arrays | None = None
         self.likelihood = Plain()  # of the images that are fitted in cells
         extent = Extent.of(lambda name: priors.span(self.parameters, name), self)
         self._look(extent, 0, [None] * len(self.images))
@@ -119,10 +118,9 @@ class DustModel(Model):
 
         return run_pilot(self.with_fast_engine(), pool)
 
-    def calibrated(self, record: Arrays, likelihood: Plain | None = None) -> Self:
-        """A variant of a calibrated model may be given that model's `likelihood`, to save time."""
+    def calibrated(self, record: Arrays) -> Self:
         model = copy.copy(self)
-        model.calibration, names = record, record["peak_names"].tolist()
+        names = record["peak_names"].tolist()
         model._peaks = [dict(zip(names, peak, strict=True)) for peak in record["peaks"].tolist()]
         if not self.needs_pilot:
             return model
@@ -130,13 +128,34 @@ class DustModel(Model):
             Cells.from_arrays(image.observation, record, image.suffix) if image.correlated else None
             for image in self.images
         ]
-        if likelihood is None:
-            fields = [ImageField.from_arrays(record, i.suffix) for i in self.images if i.correlated]
-            strengths = Strengths(*(record[name] for name in Strengths._fields))
-            likelihood = Correlated([each for each in cells if each], fields, strengths)
+        fields = [ImageField.from_arrays(record, i.suffix) for i in self.images if i.correlated]
+        strengths = Strengths(*(record[name] for name in Strengths._fields))
+        likelihood = Correlated([each for each in cells if each], fields, strengths)
         return model.using(
             extent=Extent(*record["extent"].tolist()), cells=cells, likelihood=likelihood
         )
+
+    def variant(self, config: DustConfig, data: Arrays) -> "DustModel":
+        """Another model of the same images, with this one's likelihood and grid."""
+        other = DustModel(config, data).with_fast_engine()
+        other._peaks = self._peaks[:1]
+        cells = [
+            view.cells and replace(view.cells, observation=image.observation)
+            for view, image in zip(self.views, other.images, strict=True)
+        ]
+        return other.using(extent=self.extent, level=self.level, cells=cells, likelihood=self.likelihood)
+
+    def stand_in(self) -> Self:
+        from .pilot import GRAIN, lay_cells, rough_model
+
+        if not self.needs_pilot:
+            return self
+        return cast(Self, rough_model(self, lay_cells(self), GRAIN))
+
+    def follow_up(self, pool: "Evaluator") -> "Generator[Progress, None, Arrays]":
+        from .follow_up import follow_up
+
+        return follow_up(self.with_fast_engine(), pool)
 
     def refined(self) -> Self | None:
         if not self.noisy:

@@ -54,14 +54,14 @@ def lay_cells(model: DustModel) -> list[Cells]:
     return [Cells.around(i.observation, footprint(model), i.fwhm, most) for i in model.images]
 
 
-def rough_model(model: DustModel, cells: Sequence[Cells]) -> DustModel:
+def rough_model(model: DustModel, cells: Sequence[Cells], grain: float = ROUGH_GRAIN) -> DustModel:
     signal = []
     for image, own in zip(model.images, cells, strict=True):
         found, (x, y) = image.found, own.pixel_positions - image.observation.centre[:, None]
         sky = own.expected((found.sky + found.sky_x * x + found.sky_y * y) * own.binning**2)
         signal.append((own.data - sky) / own.noise(np.maximum(own.data, 1)))
     radius = footprint(model).radius * model.kpc_per_arcsec
-    extent = replace(model.extent, grain=ROUGH_GRAIN * radius, cosine=model.extent.cosine / 2)
+    extent = replace(model.extent, grain=grain * radius, cosine=model.extent.cosine / 2)
     return model.using(extent=extent, cells=cells, likelihood=Rough(np.concatenate(signal)))
 
 
