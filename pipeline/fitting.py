@@ -16,7 +16,10 @@ from .parallel import resources, signals
 if TYPE_CHECKING:
     from .config.common import Config
     from .configuration import Source
+    from .model import Model
     from .parallel.pools import Pool
+    from .session import Session
+    from .store.chain import ChainWriter
     from .store.run import Run
 
 log = logging.getLogger(__name__)
@@ -30,6 +33,7 @@ def fit(
     *,
     overrides: Sequence[str] = (),
     workers: int | None = None,
+    quick: bool = False,
 ) -> "Run":
     """Optimise, sample to convergence and report, resuming whatever `run_path` already holds.
 
@@ -38,20 +42,25 @@ def fit(
     `workers` is the number of local processes, by default one for each
     allowed core. Under `mpiexec` or `srun` every rank makes this call, and the ranks are the
     workers. A signal raises `KeyboardInterrupt` once the chain is saved.
+
+    `quick` stops at the best fit, with Gaussian errors that are marked as approximate. A later
+    call without it carries on. Returns the run.
     """
     path = Path(run_path).expanduser()
-    carry_out(config, path, overrides, workers)
+    carry_out(config, path, overrides, workers, quick)
     from .store.run import open_run
 
     return open_run(path)
 
 
-def carry_out(source: "Source", path: Path, overrides: Sequence[str], workers: int | None) -> None:
+def carry_out(
+    source: "Source", path: Path, overrides: Sequence[str], workers: int | None, quick: bool = False
+) -> None:
     """`fit`, short of opening the result. Worker ranks import no more than their model needs."""
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}; it must be at least 1")
     stop = signals.StopRequest()
-    job = partial(_fit, source, path, overrides, stop, time.process_time())
+    job = partial(_fit, source, path, overrides, quick, stop, time.process_time())
     with signals.handled_by(stop.note), resources.one_thread():
         if (ranks := resources.launched_ranks()) > 1:
             from .parallel.mpi import run_on_ranks
@@ -74,6 +83,7 @@ def _fit(
     source: "Source",
     path: Path,
     overrides: Sequence[str],
+    quick: bool,
     stop: signals.StopRequest,
     cpu_start: float,
     pool: "Pool",
@@ -93,6 +103,11 @@ def _fit(
         if is_finished(run, config):
             run.verify()
             return
+        if quick and run.steps:
+            raise InputError(
+                f"{path} has a chain already, which says more than a quick fit; "
+                "see it with `dustlane report`, or choose another folder with -o"
+            )
         data, model = run.data, run.build_model()
         del run  # or it would keep the file's old versions on disk
     else:
@@ -100,27 +115,43 @@ def _fit(
         model = kind(config.model).build(config, data)
 
     from .display import logging_to
+    from .inference.quick import quick_fit
     from .inference.sampler import walker_count
     from .session import Session
 
     walker_count(model, config.sampler)  # refuses too few before anything is written
+    if quick and not model.least_squares:
+        raise InputError(f"a {config.model} model has no quick fit; fit it without --quick")
     stop.check()
     with folder.open_for_fit(path, config, data, model) as chain, logging_to(path / LOG):
         verb = f"resuming at step {chain.steps}" if chain.likelihood_calls else "starting"
         log.info("%s: %s, on %s", config.name, verb, pool)
         session = Session(config.sampler, chain, pool, stop, cpu_start)
-        # A run that began without a pilot fit keeps the likelihood that it had.
-        if model.has_pilot and not chain.steps and chain.recall("pilot") is None:
-            chain.record("pilot", **session.carry(model.pilot(pool)))
-            model = model.calibrated(chain.recall("pilot") or {})
-        outcome = session.run(model)
+        model = _after_pilot(model, chain, pool, session)
+        if quick:
+            chain.record("quick", **session.carry(quick_fit(model, pool, config.sampler.seed)))
+            log.info("found the best fit; writing the report")
+        else:
+            outcome = session.run(model)
+            log.info("%s after %d steps; writing the report", _ENDINGS[outcome], chain.steps)
         chain.settle()
-        log.info("%s after %d steps; writing the report", _ENDINGS[outcome], chain.steps)
         with stop.at_once():
             from .report.build import write_report
 
             write_report(Run(path))
-        chain.record("outcome", state=outcome, request=_request(config))
+        if not quick:
+            chain.record("outcome", state=outcome, request=_request(config))
+
+
+def _after_pilot(model: "Model", chain: "ChainWriter", pool: "Pool", session: "Session") -> "Model":
+    """A run that began without a pilot fit keeps the likelihood that it had."""
+    if model.has_pilot and not chain.steps:
+        if chain.recall("pilot") is None:
+            chain.record("pilot", **session.carry(model.pilot(pool)))
+            model = model.calibrated(chain.recall("pilot") or {})
+        if chain.recall("follow_up") is None:
+            chain.record("follow_up", **session.carry(model.follow_up(pool)))
+    return model
 
 
 def _resumed_config(run: "Run", asked: "Config", source: "Source") -> "Config":

@@ -78,6 +78,10 @@ class Model:
         """The model that is sampled, given what `pilot` returned."""
         return self
 
+    def without_noise(self) -> Self:
+        """For a noisy least-squares model, a close one that can be differentiated."""
+        return self
+
     def stand_in(self) -> Self:
         """A model whose calls cost about what the calibrated one's will, had without a pilot."""
         return self

@@ -32,6 +32,9 @@ def add_options(parser: ArgumentParser, default_run: Path | None = None) -> None
     parser.add_argument(
         "--workers", type=int, metavar="N", help="local processes (default: the allowed cores)"
     )
+    parser.add_argument(
+        "--quick", action="store_true", help="stop at the best fit, with approximate errors"
+    )
 
 
 def run(arguments: Namespace) -> Exit:
@@ -39,7 +42,9 @@ def run(arguments: Namespace) -> Exit:
     if not leads:  # srun sends TERM once rank 0 has left, and would report that death instead
         signals.ignore_from_now()
     try:
-        carry_out(arguments.config, arguments.output, arguments.set, arguments.workers)
+        carry_out(
+            arguments.config, arguments.output, arguments.set, arguments.workers, arguments.quick
+        )
     except signals.Interrupted as stop:
         signals.ignore_from_now()
         if leads:
@@ -64,7 +69,7 @@ def conclude(path: Path) -> Exit:
     finished = open_run(path)
     print(format_table(finished.summary))
     print(f"\nReport: {path / PAGE}")
-    if finished.summary["converged"]:
+    if finished.summary["converged"] or (finished.recall("quick") and not finished.steps):
         return Exit.DONE
     if finished.state == "stalled":
         advice = (

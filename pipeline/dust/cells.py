@@ -24,7 +24,7 @@ RIM, RIM_GROWTH = 1.2, 0.35  # beyond this many radii, the width grows faster
 LAGS = 4  # pixels over which noise may be correlated
 FEWEST_BLANK = 1000  # pixels to measure it on
 
-_STORED = ("binning", "corner", "labels")
+_STORED = ("binning", "corner", "labels", "frozen")
 
 Labels = NDArray[np.int32]  # each binned pixel's cell; -1 for none
 
@@ -56,6 +56,8 @@ class Cells:
     binning: int
     corner: tuple[int, int]  # the first row and column that are used
     labels: Labels
+    # For counts: the variance of each cell that is taken as Gaussian, and 0 where it is Poisson
+    frozen: Floats
 
     @classmethod
     def around(cls, observation: Observation, disc: Footprint, fwhm: float, most: int) -> Self:
@@ -80,15 +82,21 @@ class Cells:
         labels[used] = found
         top, left = (np.flatnonzero(used.any(axis)) for axis in (1, 0))
         box = labels[top[0] : top[-1] + 1, left[0] : left[-1] + 1]
-        return cls(observation, binning, (int(top[0]) * binning, int(left[0]) * binning), box)
+        return cls(
+            observation,
+            binning,
+            (int(top[0]) * binning, int(left[0]) * binning),
+            box,
+            np.zeros(found.max() + 1),
+        )
 
     def to_arrays(self, suffix: str) -> Arrays:
         return {name + suffix: np.asarray(getattr(self, name)) for name in _STORED}
 
     @classmethod
     def from_arrays(cls, observation: Observation, arrays: Arrays, suffix: str) -> Self:
-        binning, corner, labels = (arrays[name + suffix] for name in _STORED)
-        return cls(observation, int(binning), tuple(corner.tolist()), labels)
+        binning, corner, labels, frozen = (arrays[name + suffix] for name in _STORED)
+        return cls(observation, int(binning), tuple(corner.tolist()), labels, frozen)
 
     @cached_property
     def window(self) -> tuple[slice, slice]:
@@ -163,9 +171,10 @@ class Cells:
         return np.asarray(np.sqrt(np.add.reduceat(self._pixel_variance, self._starts)))
 
     def deviates(self, expected: Floats) -> Floats:
-        """(data - expected) / noise; for counts, the signed root of the deviance."""
+        """(data - expected) / noise; for Poisson cells, the signed root of the deviance."""
         if self.counted:
-            return _root_deviance(self.data, expected)
+            gaussian = (self.data - expected) / np.sqrt(np.maximum(self.frozen, 1e-300))
+            return np.where(self.frozen > 0, gaussian, _root_deviance(self.data, expected))
         return np.asarray((self.data - expected) / self._sigma)
 
     def mean_deviates(self, expected: Floats) -> Floats:
@@ -175,13 +184,16 @@ class Cells:
         mean, few = -1 / (6 * self.noise(expected)), expected < 10
         counts, rate = np.arange(40.0)[:, None], np.maximum(expected[few], 1e-9)
         mean[few] = (np.exp(_log_poisson(counts, rate)) * _root_deviance(counts, rate)).sum(axis=0)
-        return np.asarray(mean)
+        return np.where(self.frozen > 0, 0, mean)
 
     @cached_property
     def log_normalisation(self) -> float:
         """ln L of a perfect fit."""
         if self.counted:
-            return float(_log_poisson(self.data, self.data).sum())
+            gaussian = -np.log(2 * math.pi * np.maximum(self.frozen, 1e-300)) / 2
+            return float(
+                np.where(self.frozen > 0, gaussian, _log_poisson(self.data, self.data)).sum()
+            )
         return -float(np.log(self._sigma * math.sqrt(2 * math.pi)).sum())
 
     @cached_property

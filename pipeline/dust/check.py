@@ -43,7 +43,7 @@ def describe(observation: Observation, found: Measurement) -> str:
 def inspect(config: DustConfig, data: Arrays, model: DustModel) -> Inspection:
     observation = model.images[0].observation
     found = model.main.found
-    fast = model.with_fast_engine()
+    fast = model.without_noise()
     figure = _draw(observation, found, _first_model(fast, found))
     figure.suptitle(literal(config.name))
     return Inspection("\n".join([describe(observation, found), *_strays(model, found)]), figure)

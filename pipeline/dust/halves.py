@@ -9,9 +9,9 @@ from ..arrays import Floats
 from ..inference.interfaces import Evaluator, Progress
 from ..inference.least_squares import LeastSquares, Optimum
 from .cells import Footprint
+from .field_learning import footprint
 from .likelihood import Correlated
 from .model import DustModel
-from .pilot import footprint
 
 LEAST_SHARE = 0.2  # of the light in the unmasked pixels; a half with less is not fitted
 TOLERANCE = 0.2

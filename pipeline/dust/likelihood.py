@@ -45,13 +45,6 @@ class ImageField(NamedTuple):
     expected: Floats  # the pilot's data
     extra: Floats  # variance, where a cell is an outlier
 
-    def to_arrays(self, suffix: str) -> Arrays:
-        return {name + suffix: value for name, value in self._asdict().items()}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, suffix: str) -> Self:
-        return cls(*(arrays[name + suffix] for name in cls._fields))
-
 
 def layout_of(cells: Sequence[Cells], fields: Sequence[ImageField], bands: Floats) -> Layout:
     return Layout(
@@ -91,6 +84,19 @@ class Correlated(Plain):
         self._offset = (along - inverse @ mean).astype(np.float32)
         self._whitening = np.asfortranarray(inverse, np.float32)
         self.constant = float((along @ along - mean @ mean) / 2 - log_determinant)
+
+    def to_arrays(self, suffixes: Sequence[str]) -> Arrays:
+        """Each image's own arrays take its suffix."""
+        arrays: Arrays = self.strengths._asdict()
+        for cells, field, suffix in zip(self.cells, self.fields, suffixes, strict=True):
+            arrays |= cells.to_arrays(suffix)
+            arrays |= {name + suffix: value for name, value in field._asdict().items()}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, cells: Sequence[Cells], arrays: Arrays, suffixes: Sequence[str]) -> Self:
+        fields = [ImageField(*(arrays[n + each] for n in ImageField._fields)) for each in suffixes]
+        return cls(cells, fields, Strengths(*(arrays[name] for name in Strengths._fields)))
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "layout"}

@@ -24,9 +24,8 @@ from .cells import Cells
 from .config import DustConfig
 from .galaxy import Components
 from .imaging import Extent
-from .likelihood import Correlated, ImageField, Plain
+from .likelihood import Correlated, Plain
 from .observation import exposures, reference
-from .structure import Strengths
 from .view import View
 
 if TYPE_CHECKING:
@@ -108,7 +107,7 @@ class DustModel(Model):
         model.main = model.images[[image is self.main for image in self.images].index(True)]
         return model.using(cells=[None] * len(self.images))
 
-    def with_fast_engine(self) -> Self:
+    def without_noise(self) -> Self:
         model = copy.copy(self)
         model.noisy, model.parts = False, 1
         return model
@@ -116,7 +115,7 @@ class DustModel(Model):
     def pilot(self, pool: "Evaluator") -> "Generator[Progress, None, Arrays]":
         from .pilot import run_pilot
 
-        return run_pilot(self.with_fast_engine(), pool)
+        return run_pilot(self.without_noise(), pool)
 
     def calibrated(self, record: Arrays) -> Self:
         model = copy.copy(self)
@@ -128,22 +127,23 @@ class DustModel(Model):
             Cells.from_arrays(image.observation, record, image.suffix) if image.correlated else None
             for image in self.images
         ]
-        fields = [ImageField.from_arrays(record, i.suffix) for i in self.images if i.correlated]
-        strengths = Strengths(*(record[name] for name in Strengths._fields))
-        likelihood = Correlated([each for each in cells if each], fields, strengths)
+        suffixes = [image.suffix for image in self.images if image.correlated]
+        likelihood = Correlated.from_arrays([each for each in cells if each], record, suffixes)
         return model.using(
             extent=Extent(*record["extent"].tolist()), cells=cells, likelihood=likelihood
         )
 
     def variant(self, config: DustConfig, data: Arrays) -> "DustModel":
         """Another model of the same images, with this one's likelihood and grid."""
-        other = DustModel(config, data).with_fast_engine()
+        other = DustModel(config, data).without_noise()
         other._peaks = self._peaks[:1]
         cells = [
             view.cells and replace(view.cells, observation=image.observation)
             for view, image in zip(self.views, other.images, strict=True)
         ]
-        return other.using(extent=self.extent, level=self.level, cells=cells, likelihood=self.likelihood)
+        return other.using(
+            extent=self.extent, level=self.level, cells=cells, likelihood=self.likelihood
+        )
 
     def stand_in(self) -> Self:
         from .pilot import GRAIN, lay_cells, rough_model
@@ -155,7 +155,7 @@ class DustModel(Model):
     def follow_up(self, pool: "Evaluator") -> "Generator[Progress, None, Arrays]":
         from .follow_up import follow_up
 
-        return follow_up(self.with_fast_engine(), pool)
+        return follow_up(self.without_noise(), pool)
 
     def refined(self) -> Self | None:
         if not self.noisy:

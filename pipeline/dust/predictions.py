@@ -120,7 +120,7 @@ def _total(observation: Observation, parts: ArrayLike) -> Floats:
 def _fast_model(posterior: Posterior) -> DustModel:
     """Hundreds of Monte Carlo images could take hours, so the fast engine stands in for them."""
     model = cast(DustModel, posterior.model)
-    return model.with_fast_engine().using(level=1) if model.noisy else model
+    return model.without_noise().using(level=1) if model.noisy else model
 
 
 def _frame(observation: Observation, values: dict[str, float], light: Floats) -> GalaxyAxes:

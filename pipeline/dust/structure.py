@@ -33,12 +33,13 @@ TERMS = (
     Term("arms", "disc", "broad", 0.05, 0.5),
     Term("dust arms", "dust", "broad", 0.08, 0.7),
     Term("warp", "shift", "broad", 0.001, 0.7),
+    Term("rim", "rim", "broad", 0.003, 0.7),
     Term("rings", "disc", "even", 0.05, 0.5),
     Term("dust rings", "dust", "even", 0.08, 0.7),
     Term("bulge", "bulge", "even", 0.005, 1.5),
     Term("sky", "sky", "sky", 0.003, 2.0),
 )
-TEMPLATES = ("disc", "dust", "shift", "bulge", "sky")
+TEMPLATES = ("disc", "dust", "shift", "rim", "bulge", "sky")
 SHARED_SPREAD = 2.0  # of ln amplitude, from smooth galaxies to ragged ones
 BAND_SPREAD = 0.25  # of ln amplitude, between images of the same stars
 NOISE_SPREAD = 0.1  # of ln s

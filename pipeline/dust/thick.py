@@ -33,7 +33,10 @@ def without_layer(model: DustModel) -> DustModel:
     config = model.config
     layer = {name + "_2" for name in DUST}
     profile = config.dust.profile
-    dust = {"thick": False, "profile": profile if isinstance(profile, str) else profile[:1] + profile[2:]}
+    dust = {
+        "thick": False,
+        "profile": profile if isinstance(profile, str) else profile[:1] + profile[2:],
+    }
     parameters = {n: spec for n, spec in config.parameters.items() if n not in layer}
     changes = {"dust": config.dust.model_copy(update=dust), "parameters": parameters}
     return model.variant(config.model_copy(update=changes), model.data)
@@ -81,7 +84,10 @@ def _with_thick_stars(model: DustModel) -> DustModel:
         added["ratio" + suffix + image.suffix] = PriorSpec(prior="log", min=0.001, max=1)
     profile = config.stars.profile
     stars = {} if isinstance(profile, str) else {"profile": [*profile, "exponential"]}
-    changes = {"parameters": config.parameters | added, "stars": config.stars.model_copy(update=stars)}
+    changes = {
+        "parameters": config.parameters | added,
+        "stars": config.stars.model_copy(update=stars),
+    }
     return model.variant(config.model_copy(update=changes), model.data)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ..arrays import Arrays
-from ..errors import InputError
 from ..model import Model
 from .interfaces import Evaluator, Progress
 from .least_squares import LeastSquares
@@ -16,6 +15,7 @@ DRAWS = 4000
 
 def quick_fit(model: Model, pool: Evaluator, seed: int) -> Generator[Progress, None, Arrays]:
     """Each peak gives draws in step with its share of the evidence."""
+    model = model.without_noise()
     fitter, rng = LeastSquares(model, pool), np.random.default_rng(seed)
     peaks = yield from fitter.fit(model.guesses())
     masses = np.array([peak.log_evidence for peak in peaks])
