@@ -25,6 +25,7 @@ from rt_core import render
 from rt_core._cpu import instruction_sets
 
 from . import references, skirt
+from .references import binned
 
 ROOT = Path(__file__).resolve().parents[1]
 MOCK = ROOT / "configs" / "fgc79_mock"
@@ -44,10 +45,6 @@ def quiet_reference(*view):
     if noise < 0.002:
         return pilot
     return references.render_reference(*view, min(2e6 * (noise / 0.0018) ** 2, 2e8), seed=1)
-
-
-def binned(image):
-    return image.reshape(len(image) // 3, 3, -1, 3).sum(axis=(1, 3))
 
 
 def print_errors(title, errors):

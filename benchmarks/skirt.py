@@ -20,6 +20,15 @@ def _children_seconds():
     return usage.ru_utime + usage.ru_stime
 
 
+def read_shares(instrument, part):
+    """One of an instrument's images, as each pixel's share of the dust-free flux."""
+    image, transparent = (
+        np.squeeze(fits.getdata(f"{instrument}_{name}.fits")).astype(float)
+        for name in (part, "transparent")
+    )
+    return image / transparent.sum()
+
+
 def run(binary):
     """SKIRT's CPU seconds, and its image as each pixel's share of the dust-free flux."""
     with tempfile.TemporaryDirectory() as folder:
@@ -27,11 +36,7 @@ def run(binary):
         command = [binary, "-t", "1", "-b", "-o", folder, SKI_FILE.resolve()]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         seconds = _children_seconds() - before
-        total, transparent = (
-            np.squeeze(fits.getdata(Path(folder, f"{SKI_FILE.stem}_i0_{part}.fits"))).astype(float)
-            for part in ("total", "transparent")
-        )
-    return seconds, total / transparent.sum()
+        return seconds, read_shares(Path(folder, f"{SKI_FILE.stem}_i0"), "total")
 
 
 def cpu_seconds(binary):

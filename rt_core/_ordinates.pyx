@@ -7,20 +7,21 @@ from libc.string cimport memcpy
 
 include "kernels/lanes.pxi"
 include "kernels/ordinates/components.pxi"
+include "kernels/ordinates/scales.pxi"
 include "kernels/ordinates/mesh.pxi"
 include "kernels/ordinates/spline.pxi"
 include "kernels/ordinates/cells.pxi"
 include "kernels/ordinates/sweep.pxi"
+include "kernels/ordinates/phase.pxi"
 include "kernels/ordinates/scattering.pxi"
 include "kernels/ordinates/source.pxi"
 include "kernels/ordinates/emitters.pxi"
+include "kernels/ordinates/slices.pxi"
 include "kernels/ordinates/depth.pxi"
 include "kernels/ordinates/rows.pxi"
-include "kernels/ordinates/slices.pxi"
+include "kernels/ordinates/columns.pxi"
+include "kernels/ordinates/pictures.pxi"
 include "kernels/ordinates/pixels.pxi"
-
-
-FAN_SIZE = FAN
 
 
 cdef const float* floats(array) except NULL:
@@ -28,29 +29,11 @@ cdef const float* floats(array) except NULL:
     return &view[0]
 
 
-cdef SliceRules read_slice_rules(rules):
-    return SliceRules(
-        read_rule(rules.inner_slices), read_rule(rules.outer_slices), read_rule(rules.chord),
-        read_rule(rules.near_flank), read_rule(rules.far_flank), rules.entries,
-    )
-
-
-cdef struct Quadrature:
-    # The rules for one kind of emitter.
-    SliceRules slices
-    RowRules rows
-    Rule heights
-
-
-cdef Quadrature read_quadrature(rules, nodes):
-    cdef const int[::1] first_layer = rules.heights.first_layer
-    return Quadrature(
-        read_slice_rules(rules),
-        RowRules(
-            nodes.half_rows, nodes.sharp, read_rule(rules.heights.sublayers),
-            floats(rules.heights.interpolation), &first_layer[0],
-        ),
-        read_rule(rules.heights.layers),
+cdef HeightRules read_heights(heights):
+    cdef const int[::1] first_layer = heights.first_layer
+    return HeightRules(
+        read_rule(heights.layers), read_rule(heights.sublayers), floats(heights.interpolation),
+        &first_layer[0], heights.tail,
     )
 
 
@@ -59,107 +42,132 @@ cdef class Tracer:
     """Renders galaxies with one set of read-only tables, so threads may share it."""
 
     cdef object tables  # owns the memory that the structures below point to
+    cdef Factors factors
     cdef CellRules cell_rules
     cdef Directions directions
     cdef Phase phase
-    cdef Quadrature stars, bulges, dust
+    cdef SliceRules slices
+    cdef HeightRules star_heights, bulge_heights, dust_heights
     cdef Rule bulge_rings
-    cdef double row_spacing
+    cdef RowRules rows
+    cdef int entries
+    cdef double row_spacing, column_step, columns_per_row
 
-    def __init__(self, angles, nodes):
+    def __init__(self, angles, nodes, factors):
         self.tables = angles, nodes
-        self.row_spacing = nodes.row_spacing
+        self.factors = vars(factors)
         self.cell_rules = CellRules(
             read_rule(nodes.inner_rings), read_rule(nodes.outer_rings), read_rule(nodes.layers)
         )
         self.directions = Directions(
-            len(angles.mu) // FAN, len(angles.arc), angles.inward, <const fan*>floats(angles.mu),
-            <const fan*>floats(angles.sine), <const fan*>floats(angles.weight),
-            floats(angles.arc), floats(angles.radial), floats(angles.turn_in),
-            floats(angles.turn_out), floats(angles.turn_gain),
+            len(angles.mu) // PER_BLOCK, len(angles.arc), angles.inward,
+            <const ordinates*>floats(angles.mu), <const ordinates*>floats(angles.sine),
+            <const ordinates*>floats(angles.weight), floats(angles.arc), floats(angles.radial),
+            floats(angles.turn_in), floats(angles.turn_out), floats(angles.turn_gain),
         )
         self.phase = Phase(
-            GROUP * len(angles.matrices), angles.analysis.shape[1], floats(angles.analysis),
-            floats(angles.synthesis), <const fan*>floats(angles.matrices),
-            len(angles.sample_cosines), floats(angles.sample_cosines),
-            floats(angles.sample_modes), nodes.tolerance,
+            GROUP * angles.groups, angles.analysis.shape[1], floats(angles.analysis),
+            floats(angles.synthesis), len(angles.sample_cosines), floats(angles.sample_cosines),
+            floats(angles.sample_modes), nodes.tolerance, NULL,
         )
-        self.stars = read_quadrature(nodes.stars, nodes)
-        self.bulges = read_quadrature(nodes.bulges, nodes)
-        self.dust = read_quadrature(nodes.dust, nodes)
+        self.slices = SliceRules(nodes.slice_step, nodes.lines_along, nodes.lines_across)
+        self.column_step, self.columns_per_row = nodes.column_step, nodes.columns_per_row
+        self.star_heights = read_heights(nodes.star_heights)
+        self.bulge_heights = read_heights(nodes.bulge_heights)
+        self.dust_heights = read_heights(nodes.dust_heights)
         self.bulge_rings = read_rule(nodes.bulge_rings)
+        self.rows = RowRules(nodes.half_rows, nodes.sharp)
+        self.entries, self.row_spacing = nodes.entries, nodes.row_spacing
 
     def trace(self, galaxy, double inclination):
-        """Return x[slice], flux[slice, row], and how many of the slices are direct light.
+        """Return x[line], flux[direct or scattered, line, row], and the number of nodes summed.
 
         The observer is above the midplane, whichever side of 90 degrees the inclination is.
         """
         cdef Scratch scratch = Scratch()
         cdef Galaxy model = read_galaxy(galaxy, self.row_spacing, scratch)
+        cdef Scales scales = measure(&model)
+        cdef Scene scene = Scene(&model, &scales, &self.factors)
         cdef double angle = inclination * M_PI / 180
         cdef View view = View(max(fabs(cos(angle)), 1e-7), max(fabs(sin(angle)), 1e-7))
-        cdef int direct, count = (
-            model.n_stars * self.stars.slices.inner_slices.count
-            + model.n_bulges * self.bulges.slices.inner_slices.count
-            + model.n_dust * most_slices(&self.dust.slices, max(model.n_stars, 1))
-        )
-        x = np.empty(count + WIDTH, np.float32)
-        flux = np.zeros((count, 2 * self.stars.rows.half + 1), np.float32)
+        cdef Slicing slicing
+        lay_slices(&slicing, scene, &self.slices, view, scratch)
+        x = np.empty(slicing.n_lines, np.float32)
+        flux = np.zeros((2, slicing.n_lines, 2 * self.rows.half + 1), np.float32)
         cdef float[::1] positions = x
-        cdef float[:, ::1] fluxes = flux
+        cdef float[:, :, ::1] fluxes = flux
+        cdef Py_ssize_t nodes, i
         with nogil:
-            count = self.image(&model, view, &positions[0], &fluxes[0, 0], &direct, scratch)
-        return x[:count] * self.row_spacing, flux[:count], direct
+            nodes = self.draw(scene, view, &slicing, fluxes, scratch)
+            for i in range(slicing.n_lines):
+                positions[i] = slicing.lines[i].x * self.row_spacing
+        return x, flux, nodes
 
     cdef int illuminate(
-        self, Source* source, const Galaxy* galaxy, const Scales* scales, View view,
-        Scratch scratch,
+        self, Source* source, Scene scene, View view, Scratch scratch
     ) except -1 nogil:
         """Find the scattering source towards the observer."""
         cdef Cells cells
-        build_cells(&cells, galaxy, scales, &self.cell_rules, scratch)
-        cdef const fan* field = solve_field(
-            &cells, &self.directions, &self.phase, galaxy.albedo, scratch
+        cdef Phase phase = self.phase
+        build_cells(&cells, scene, &self.cell_rules, scratch)
+        build_matrices(&phase, &self.directions, scene.galaxy.g, scratch)
+        cdef const ordinates* field = solve_field(
+            &cells, &self.directions, &phase, scene.galaxy.albedo, scratch
         )
         cdef const float* means = scattered_towards(
-            &cells, &self.directions, &self.phase, field, galaxy.g, view.cosine, scratch
+            &cells, &self.directions, &phase, field, scene.galaxy.g, view.cosine, scratch
         )
-        return reconstruct(source, &cells, scales, means, self.phase.seen_modes, scratch)
+        return reconstruct(source, &cells, scene, means, phase.seen_modes, scratch)
 
-    cdef int image(
-        self, const Galaxy* galaxy, View view, float* x, float* flux, int* direct, Scratch scratch
+    cdef int find_emitters(
+        self, Picture* pictures, Scene scene, View view, Scratch scratch
     ) except -1 nogil:
-        cdef Scales scales = measure(galaxy)
-        cdef Slab* slabs = <Slab*>scratch.empty(galaxy.n_dust * SECH2_TERMS * sizeof(Slab))
-        cdef int n_slabs = split_into_slabs(galaxy, slabs), count = 0, i
-        cdef int sources = galaxy.n_stars + galaxy.n_bulges
-        cdef int scatterers = galaxy.n_dust if galaxy.albedo > 0 else 0
-        cdef Py_ssize_t n_rows = 2 * self.stars.rows.half + 1
-        cdef const Quadrature* rules
-        cdef Emitter emitter
+        """Give each picture its emitter, and return how many there are."""
+        cdef const Galaxy* galaxy = scene.galaxy
         cdef Source source
-        if scatterers:
-            self.illuminate(&source, galaxy, &scales, view, scratch)
-        for i in range(sources + scatterers):
-            if i < galaxy.n_stars:
-                rules = &self.stars
-                stellar_emitter(&emitter, &galaxy.stars[i], &scales, &rules.heights, scratch)
-            elif i < sources:
-                rules = &self.bulges
-                bulge_emitter(
-                    &emitter, &galaxy.bulges[i - galaxy.n_stars], &scales, &rules.heights,
-                    &self.bulge_rings, scratch,
-                )
-            else:
-                rules = &self.dust
-                dust_emitter(
-                    &emitter, &galaxy.dust[i - sources], galaxy, &scales, &source,
-                    &rules.heights, scratch,
-                )
-            count += image_emitter(
-                &emitter, slabs, n_slabs, view, &rules.slices, &rules.rows, x + count,
-                flux + count * n_rows, scratch,
+        cdef int count = 0, i
+        for i in range(galaxy.n_stars):
+            stellar_emitter(
+                &pictures[count].emitter, &galaxy.stars[i], scene, &self.star_heights, scratch
             )
-            if i < sources:
-                direct[0] = count
+            count += 1
+        for i in range(galaxy.n_bulges):
+            bulge_emitter(
+                &pictures[count].emitter, &galaxy.bulges[i], scene, &self.bulge_heights,
+                &self.bulge_rings, scratch,
+            )
+            count += 1
+        if galaxy.n_dust and galaxy.albedo > 0:
+            self.illuminate(&source, scene, view, scratch)
+            for i in range(galaxy.n_dust):
+                dust_emitter(
+                    &pictures[count].emitter, &galaxy.dust[i], scene, &source, &self.dust_heights,
+                    scratch,
+                )
+                count += 1
         return count
+
+    cdef Py_ssize_t draw(
+        self, Scene scene, View view, const Slicing* slicing, float[:, :, ::1] flux, Scratch scratch
+    ) except -1 nogil:
+        cdef int sources = scene.galaxy.n_stars + scene.galaxy.n_bulges, i, j
+        cdef Picture* pictures = <Picture*>scratch.array(
+            sources + scene.galaxy.n_dust, sizeof(Picture)
+        )
+        cdef int count = self.find_emitters(pictures, scene, view, scratch)
+        cdef Py_ssize_t nodes = 0
+        cdef ColumnRules columns = column_rules(scene, self.column_step, self.columns_per_row)
+        cdef Screen screen
+        build_screen(&screen, scene.galaxy, view, self.entries, scratch)
+        for j in range(count):
+            start_picture(&pictures[j], &columns, &self.rows, &screen, slicing.n_slices, scratch)
+        for i in range(slicing.n_slices):
+            cut_screen(&screen, slicing.slices[i])
+            for j in range(count):
+                nodes += draw_slice(&pictures[j], &screen, slicing.slices[i], i)
+        for i in range(slicing.n_lines):
+            for j in range(count):
+                add_to_rays(
+                    &pictures[j], &slicing.lines[i], self.rows.half, &flux[j >= sources, i, 0]
+                )
+        return nodes

@@ -23,11 +23,14 @@ cdef enum:  # what each coordinate of a packet's Sobol point sets
     RADIUS, VIEW, HEIGHT, POLAR, AZIMUTH
 
 # Light at radius = scale x^index, where x follows a gamma law, x^(shape - 1) exp(-x) dx.
+# Beyond `bend`, the exponent falls by `outer_slope` for each unit of x.
 # x is drawn from the wider law P(< x) = v, with v / (1 - v) = (x / median)^steepness.
 cdef struct Source:
     float scale
     float index
     float shape
+    float bend
+    float outer_slope
     float log_median
     float steepness
     float v_max  # at the source's edge
@@ -86,11 +89,13 @@ cdef inline Bearing bearing(float u, float spread) noexcept nogil:
 cdef void draw_radii(Source source, const float* u, Places* places) noexcept nogil:
     """Radii, weighted by the source's law over the law that they are drawn from."""
     cdef int lane
-    cdef float v, log_x, wanted, drawn  # the last two are densities in ln x
+    cdef float v, log_x, x, fall, wanted, drawn  # the last two are densities in ln x
     for lane in range(LANES):
         v = u[lane] * source.v_max
         log_x = source.log_median + log(v / (ONE - v)) / source.steepness
-        wanted = exp(source.shape * log_x - exp(log_x) - source.log_norm)
+        x = exp(log_x)
+        fall = min(x, source.bend) + source.outer_slope * max(x - source.bend, ZERO)
+        wanted = exp(source.shape * log_x - fall - source.log_norm)
         drawn = source.steepness * u[lane] * (ONE - v)
         places.radius[lane] = source.scale * exp(source.index * log_x)
         places.weight[lane] = source.weight * wanted / drawn

@@ -1,19 +1,17 @@
-"""The fast engine's directions, and the phase function between them."""
+"""The fast engine's directions, and the transforms between them and cosine modes."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from .arrays import Floats, Singles
-from .dispatch import load_kernel
 
-FAN: int = load_kernel("rt_core._ordinates").FAN_SIZE  # polar directions come in sets of this many
-GROUP = 4  # and cosine modes in sets of this many
+GROUP = 4  # the kernel takes cosine modes in sets of this many
 
 
 @dataclass(frozen=True)
 class Angles:
-    """The tables that `Directions` in sweep.pxi and `Phase` in scattering.pxi describe."""
+    """The tables that `Directions` in sweep.pxi and `Phase` in phase.pxi describe."""
 
     mu: Singles
     sine: Singles
@@ -26,7 +24,7 @@ class Angles:
     turn_gain: Singles
     analysis: Singles
     synthesis: Singles
-    matrices: Singles
+    groups: int  # of cosine modes that are kept from order to order
     sample_cosines: Singles
     sample_modes: Singles
 
@@ -58,25 +56,7 @@ def cosine_transforms(edges: Floats, modes: int) -> tuple[Floats, Floats]:
     return analysis[:, :modes].astype(float), means[:, :modes]
 
 
-def phase_modes(mu: Floats, weight: Floats, g: float, modes: int) -> Floats:
-    """[mode, to mu, from mu, even or odd] for the Henyey-Greenstein function."""
-    phi = (np.arange(128) + 0.5) * np.pi / 128
-    transform = np.cos(np.outer(np.arange(modes), phi)) / len(phi)
-    sine = np.sqrt(1 - mu**2)
-    across = np.multiply.outer(np.cos(phi), np.outer(sine, sine))
-    same, opposite = (
-        np.einsum("mp,pij->mij", transform, (1 + g**2 - 2 * g * (across + along)) ** -1.5)
-        * ((1 - g**2) * weight / 2)
-        for along in (np.outer(mu, mu), -np.outer(mu, mu))
-    )
-    # What the quadrature misses of the sharp peak goes straight on, so photons are conserved.
-    peak = same if g >= 0 else opposite
-    signs = np.sign(g or 1) ** np.arange(modes)
-    peak += np.multiply.outer(signs, np.diag(1 - (same[0] + opposite[0]).sum(axis=1)))
-    return np.stack([(same + opposite) / 2, (same - opposite) / 2], axis=-1)
-
-
-def build_angles(polar: int, inward: int, outward: int, groups: int, g: float) -> Angles:
+def build_angles(polar: int, inward: int, outward: int, groups: int) -> Angles:
     mu, weight = polar_rule(polar)
     edges = azimuth_edges(inward, outward)
     width = -np.diff(edges)
@@ -86,8 +66,6 @@ def build_angles(polar: int, inward: int, outward: int, groups: int, g: float) -
     orders = np.arange(GROUP * -(-len(width) // GROUP))
     analysis, synthesis = cosine_transforms(edges, len(orders))
 
-    matrices = phase_modes(mu, weight, g, GROUP * groups)
-    matrices = matrices.reshape(groups, GROUP, -1, FAN, len(mu), 2).transpose(0, 2, 4, 1, 5, 3)
     samples = (np.arange(3 * len(width)) + 0.5) * np.pi / (3 * len(width))
     tables = {
         "mu": mu,
@@ -100,9 +78,8 @@ def build_angles(polar: int, inward: int, outward: int, groups: int, g: float) -
         "turn_gain": gain,
         "analysis": analysis,
         "synthesis": synthesis,
-        "matrices": matrices,
         "sample_cosines": np.cos(samples),
         "sample_modes": np.cos(np.outer(samples, orders)),
     }
     singles = {name: np.ascontiguousarray(table, np.float32) for name, table in tables.items()}
-    return Angles(inward=inward, **singles)
+    return Angles(inward=inward, groups=groups, **singles)

@@ -42,24 +42,44 @@ class Disc:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class StellarDisc(Disc):
-    """Isotropic light. Only the ratios of the components' luminosities matter."""
+    """Isotropic light. Only the ratios of the components' luminosities matter.
+
+    Beyond `break_radius` the light goes on, without a jump, with `outer_scale_length`. A break at
+    or beyond `radius` changes nothing.
+    """
 
     luminosity: float = 1.0
+    break_radius: float | None = None
+    outer_scale_length: float | None = None
 
     def __post_init__(self) -> None:
         Disc.__post_init__(self)
         _require("luminosity", self.luminosity, 0)
+        if self.break_radius is not None and self.outer_scale_length is not None:
+            _require_lengths(self.break_radius, self.outer_scale_length)
+        elif self.break_radius is not None or self.outer_scale_length is not None:
+            raise ValueError("a break needs both break_radius and outer_scale_length")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class DustDisc(Disc):
-    """Opacity tau exp(-R / scale_length) f(z): tau is the whole central face-on optical depth."""
+    """Opacity tau exp(-R / scale_length) f(z): tau is the whole central face-on optical depth.
+
+    There is no dust within `hole_radius`; tau is then the value extrapolated to the centre. A hole
+    as large as the disc leaves no dust.
+    """
 
     tau: float
+    hole_radius: float = 0.0
 
     def __post_init__(self) -> None:
         Disc.__post_init__(self)
         _require("tau", self.tau, 0)
+        _require("hole_radius", self.hole_radius, 0)
+
+    @property
+    def empty(self) -> bool:
+        return self.tau < 1e-12 or self.hole_radius >= self.radius
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -64,8 +64,6 @@ def render(
     resolution = Resolution(
         fwhm=1.6 * pixel / columns,
         radius=radius,
-        margin=max([0, *(disc.radius - radius for disc in galaxy.dust)]),
-        cosine=cosine,
         reach=(shape[0] / 2 + BORDER + 1) * pixel,
         row_spacing=pixel / rows,
         sharp=False,
@@ -82,14 +80,14 @@ def _into_pixels(
 ) -> Floats:
     """Add up the rays' rows, `rows` to a pixel, and spread them over `columns` subpixels in x."""
     height, width = shape[0] + 2 * BORDER, shape[1] + 2 * BORDER
-    flux = rays.flux[:, :: 1 if rays.spacing > 0 else -1]
+    flux = rays.flux[0, :, :: 1 if rays.spacing > 0 else -1]
     if height % 2 == 0:  # the pixels' edges run through the middle of a row
         flux = (flux[:, 1:] + flux[:, :-1]) / 2
     first = (flux.shape[1] - height * rows) // 2
     flux = flux[:, first : first + height * rows].reshape(-1, height, rows) @ np.ones(rows, "f4")
 
     # Three canvas rows hold the whole spline of one row of pixels, so y is not blurred again.
-    canvas = Rays(rays.x, flux, 3, 0).spread(
+    canvas = Rays(rays.x, flux[None], 3).spread(
         [[columns / pixel, 0], [0, 1]],
         [(width * columns - 1) / 2, (3 * height - 1) / 2],
         (3 * height, width * columns),

@@ -40,9 +40,11 @@ BATCH = 16_384
 MAX_PHOTONS = 10**10
 COUNTS_PER_PACKET = 2**26  # a pixel overflows only at 13 times the light of MAX_PHOTONS packets
 NEGLIGIBLE_DEPTH = 1e-5
+DARK = 100  # no light lies where a source has fallen by so many e-folds
 
 _DUST = np.dtype(
-    [(name, np.float32) for name in ("amplitude", "per_length", "per_height", "radius", "top")]
+    [(name, np.float32) for name in ("amplitude", "per_length", "per_height")]
+    + [(name, np.float32) for name in ("hole", "radius", "top")]
     + [("sech2", np.int32)]
 )
 
@@ -79,7 +81,7 @@ def tally(
         )
 
     counts = np.zeros((2, *shape), np.int64)
-    dust = np.array([_dust(disc, pixel) for disc in galaxy.dust if disc.tau > 0], _DUST)
+    dust = np.array([_dust(disc, pixel) for disc in galaxy.dust if not disc.empty], _DUST)
     angle = math.radians(min(inclination, 180 - inclination))
     scene = dust, galaxy.albedo, galaxy.g, math.sin(angle), math.cos(angle)
     luminosity = sum(stars.luminosity for stars in galaxy.stars)
@@ -119,7 +121,8 @@ def _dust(disc: DustDisc, pixel: float) -> tuple[float, ...]:
     reach = math.log(max(deepest, 1) / NEGLIGIBLE_DEPTH)  # in scale lengths or heights
     radius = min(radius, reach * length)
     top = reach * height
-    return amplitude * pixel, pixel / length, pixel / height, radius / pixel, top / pixel, sech2
+    bounds = disc.hole_radius / pixel, radius / pixel, top / pixel
+    return amplitude * pixel, pixel / length, pixel / height, *bounds, sech2
 
 
 def _source(stars: StellarDisc | SersicBulge, pixel: float) -> dict[str, Any]:
@@ -132,20 +135,34 @@ def _source(stars: StellarDisc | SersicBulge, pixel: float) -> dict[str, Any]:
         index, shape, scale = 1.0, 2.0, stars.scale_length
         sech2 = stars.profile == "sech2"
         vertical = {"spheroid": False, "sech2": sech2, "height": stars.scale_height / pixel}
-    edge = min((stars.radius / scale) ** (1 / index), 100)  # exp(-100): no light lies beyond
-    median, steepness = shape + 0.5, min(shape, math.sqrt(2 * shape))
+    edge = (stars.radius / scale) ** (1 / index)
+    bend, outer_scale = edge, 1.0
+    if isinstance(stars, StellarDisc) and stars.break_radius and stars.outer_scale_length:
+        bend, outer_scale = min(stars.break_radius / scale, edge), stars.outer_scale_length / scale
+    bend, median = min(bend, DARK), shape + 0.5
+    log_norm = _log_lower_gamma(shape, bend)
+    beyond = min((edge - bend) / outer_scale, DARK - bend)  # in outer scale lengths
+    if beyond > 0:
+        moment = bend * -math.expm1(-beyond) + outer_scale * math.exp(_log_lower_gamma(2, beyond))
+        log_outer = math.log(outer_scale * moment) - bend
+        log_norm = float(np.logaddexp(log_norm, log_outer))
+        share = math.exp(log_outer - log_norm)
+        median = (1 - share) * min(median, bend) + share * (bend + outer_scale * min(beyond, 2))
+    steepness = min(shape, math.sqrt(2 * shape))
     return vertical | {
         "scale": scale / pixel,
         "index": index,
         "shape": shape,
+        "bend": bend,
+        "outer_slope": 1 / outer_scale,
         "log_median": math.log(median),
         "steepness": steepness,
-        "v_max": 1 / (1 + (median / edge) ** steepness),
-        "log_norm": _log_lower_gamma(shape, edge),
+        "v_max": 1 / (1 + (median / (bend + outer_scale * beyond)) ** steepness),
+        "log_norm": log_norm,
     }
 
 
 def _log_lower_gamma(shape: float, edge: float) -> float:
-    """ln of the integral of x^(shape - 1) exp(-x) from 0 to `edge` <= 100, by its power series."""
+    """ln of the integral of x^(shape - 1) exp(-x) from 0 to `edge` <= DARK, by its power series."""
     series = np.cumprod(edge / (shape + np.arange(250))).sum()
     return (shape - 1) * math.log(edge) - edge + math.log(series)

@@ -14,32 +14,28 @@ _kernel = load_kernel("rt_core._ordinates")
 
 @dataclass(frozen=True, slots=True)
 class Rays:
-    """flux[i, j] is the share of the dust-free flux at each of (+-x[i], (j - middle) spacing).
+    """flux[part, i, j] is a share of the dust-free flux at each of (+-x[i], (j - middle) spacing).
 
-    x runs along the major axis. The near side is at negative y for an inclination below 90.
+    The parts are the direct and the scattered light, or one of them. x runs along the major axis.
+    The near side is at negative y for an inclination below 90.
     """
 
     x: Singles
     flux: Singles
     spacing: float
-    direct_slices: int  # the first slices hold direct light, the rest scattered light
+    nodes: int = 0  # how many the fast engine summed: a measure of its work
 
     @classmethod
     def from_images(cls, images: Floats, pixel: float) -> Self:
         """From [direct or scattered, y, x], with an even number of columns."""
         half = images.shape[2] // 2
         folded = (images[:, :, half:] + images[:, :, half - 1 :: -1]) / 2
-        x = np.tile((np.arange(half) + 0.5) * pixel, 2).astype(np.float32)
-        flux = np.ascontiguousarray(np.hstack(list(folded)).T, np.float32)
-        return cls(x, flux, pixel, half)
+        x = ((np.arange(half) + 0.5) * pixel).astype(np.float32)
+        return cls(x, np.ascontiguousarray(folded.transpose(0, 2, 1), np.float32), pixel)
 
     def split(self) -> tuple["Rays", "Rays"]:
         """The direct light, and the scattered light."""
-        n = self.direct_slices
-        return (
-            Rays(self.x[:n], self.flux[:n], self.spacing, n),
-            Rays(self.x[n:], self.flux[n:], self.spacing, 0),
-        )
+        return Rays(self.x, self.flux[:1], self.spacing), Rays(self.x, self.flux[1:], self.spacing)
 
     def spread(
         self, matrix: Sequence[Sequence[float]], centre: Sequence[float], shape: Sequence[int]

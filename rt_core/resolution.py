@@ -8,22 +8,20 @@ from . import rules
 from .angles import Angles, build_angles
 
 STEP = 1.4  # each level multiplies the counts by this
-MOST_NODES = 8192  # along any one axis
+TAIL = 13  # scale heights of a disc that are followed: to 2e-6 of its peak, and further each level
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resolution:
     """What a picture has to show. Lengths are in the galaxy's unit.
 
-    All galaxies traced at one Resolution get the same numbers of nodes, so the picture changes
-    smoothly from one to the next.
+    At one Resolution the picture changes smoothly from one galaxy and inclination to the next.
     """
 
     fwhm: float  # of the blur that the picture will get
-    radius: float  # out to which stars shine
-    margin: float  # the width of the dust beyond them
-    cosine: float  # of the most face-on inclination
+    radius: float  # roughly, of the galaxy: the more blurs that spans, the finer the meshes
     reach: float  # light is wanted this far from the major axis
+    fwhm_across: float | None = None  # if the blur is narrower across the major axis than along it
     row_spacing: float
     sharp: bool = True  # else the rows are blurred by a variance of 2/3 row_spacing^2
     level: int = 0
@@ -37,9 +35,15 @@ class Nodes:
     outer_rings: rules.Rule
     layers: rules.Rule
     bulge_rings: rules.Rule
-    stars: rules.EmitterRules
-    bulges: rules.EmitterRules
-    dust: rules.EmitterRules
+    star_heights: rules.Heights
+    bulge_heights: rules.Heights
+    dust_heights: rules.Heights
+    slice_step: float
+    column_step: float
+    lines_along: float
+    lines_across: float
+    columns_per_row: float
+    entries: int  # in the tables of optical depth
     half_rows: int
     row_spacing: float
     sharp: bool
@@ -47,40 +51,36 @@ class Nodes:
 
 
 def choose_nodes(resolution: Resolution) -> Nodes:
-    """Slices and columns keep up with the blur; the smooth radiation field needs far less."""
+    """Lines and columns keep up with the blur; the smooth radiation field needs far less."""
     fineness = STEP**resolution.level
-    radius, margin = resolution.radius / resolution.fwhm, resolution.margin / resolution.fwhm
-    flank = math.sqrt(margin * (margin + 2 * radius))
-    tilt = resolution.cosine
-    if not resolution.sharp:  # no blur is to come in y, so there must be a column to every row
-        tilt *= resolution.fwhm / resolution.row_spacing
+    radius = resolution.radius / resolution.fwhm
+    along = resolution.row_spacing / resolution.fwhm
+    across = resolution.row_spacing / (resolution.fwhm_across or resolution.fwhm)
     rows = min(resolution.radius, resolution.reach) / resolution.row_spacing / fineness
-    detail = max(radius / 11, 1) ** 0.3
+    detail = min(max(radius / 11, 1), 400) ** 0.3
 
     def count(least: float, wanted: float = 0) -> int:
-        return min(round(max(least * detail, wanted) * fineness), MOST_NODES)
+        return round(max(least * detail, wanted) * fineness)
 
-    def emitter(extra: int) -> rules.EmitterRules:
-        layers = rules.WIDEST * math.ceil(count(16 + extra) / rules.WIDEST - 0.25)
-        return rules.EmitterRules(
-            inner_slices=rules.inner_slices(count(16, 3 + 1.85 * radius) + extra),
-            outer_slices=rules.outer_slices(count(5, 2.5 + 1.5 * margin)),
-            chord=rules.chord(count(32, 11 + 2.8 * radius * tilt) + 2 * extra),
-            near_flank=rules.gauss(count(5, 0.6 * flank * tilt)),
-            far_flank=rules.gauss(count(3, 0.4 * flank * tilt)),
-            heights=rules.Heights(layers, parts=count(4, rows / 10)),
-            entries=count(64),
-        )
+    def heights(least: int) -> rules.Heights:
+        layers = rules.WIDEST * math.ceil(count(least) / rules.WIDEST - 0.25)
+        return rules.Heights(layers, count(4, min(rows / 10, 2000)), TAIL + resolution.level)
 
-    discs = emitter(0)
     return Nodes(
         inner_rings=rules.edges(count(max(15, min(2 * radius, 20))), crowding=0.55),
         outer_rings=rules.edges(count(5)),
         layers=rules.edges(count(18)),
         bulge_rings=rules.edges(count(64)),
-        stars=discs,
-        bulges=emitter(16),
-        dust=discs,
+        star_heights=heights(16),
+        bulge_heights=heights(32),
+        dust_heights=heights(16),
+        slice_step=0.3 / (fineness * detail),
+        column_step=0.3 / (fineness * detail),
+        lines_along=2.8 * along * fineness,  # with fewer, they beat against the pixels
+        lines_across=2.8 * across * fineness,
+        # If no blur is to come in y, there must be a column to every row.
+        columns_per_row=1.4 * (across if resolution.sharp else 1) * fineness,
+        entries=count(64),
         half_rows=math.ceil(resolution.reach / resolution.row_spacing),
         row_spacing=resolution.row_spacing,
         sharp=resolution.sharp,
@@ -97,5 +97,4 @@ def choose_angles(level: int, g: float) -> Angles:
         inward=3 + level,
         outward=5 + 2 * level,
         groups=1 + level // 2,
-        g=g,
     )

@@ -34,7 +34,6 @@ class Extent:
     radius: float
     margin: float  # of dust beyond the stars
     height: float
-    cosine: float  # of the most face-on inclination
     grain: float = 0.0  # finer detail along the major axis is left out
 
     @classmethod
@@ -48,14 +47,10 @@ class Extent:
         height = TOP * max(span("z" + each)[1] for each in stars + dust)
         if parts.bulge:
             height = max(height, span("R_b")[1])
-        cosines = [math.cos(math.radians(angle)) for angle in span("incl")]
-        cosine = max(map(abs, cosines))
         if found.detected and not found.leaves_frame:
-            edge_on = max(cosines[1], -cosines[0], 0)
-            cosine = min(cosine, max(1.3 * found.axis_ratio + 0.1, edge_on))
             radius = min(radius, max(1.4 * found.radius * scale, found.outer_radius * scale, least))
             least = max(least, min(0.7 * found.radius * scale, radius))
-        return cls(radius, min(max(rim - least, 0), 2 * radius), height, cosine)
+        return cls(radius, min(max(rim - least, 0), 2 * radius), height)
 
 
 class Imager:
@@ -76,9 +71,8 @@ class Imager:
         along = max(across, extent.grain)
         self.resolution = Resolution(
             fwhm=along,
+            fwhm_across=across,
             radius=extent.radius,
-            margin=extent.margin,
-            cosine=extent.cosine * along / across,
             reach=min(self.reach, 2 * (extent.radius + extent.margin) + extent.height),
             row_spacing=across / 4 / STEP**level,
             level=level,

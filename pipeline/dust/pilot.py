@@ -40,7 +40,7 @@ def rough_model(model: DustModel, cells: Sequence[Cells], grain: float = ROUGH_G
         sky = own.expected((found.sky + found.sky_x * x + found.sky_y * y) * own.binning**2)
         signal.append((own.data - sky) / own.noise(np.maximum(own.data, 1)))
     radius = footprint(model).radius * model.kpc_per_arcsec
-    extent = replace(model.extent, grain=grain * radius, cosine=model.extent.cosine / 2)
+    extent = replace(model.extent, grain=grain * radius)
     return model.using(extent=extent, cells=cells, likelihood=Rough(np.concatenate(signal)))
 
 
@@ -80,8 +80,4 @@ def _extent(model: DustModel, pool: Evaluator, peaks: Sequence[Optimum]) -> Exte
     draws = np.concatenate([fitter.draw(peak, 100, rng) for peak in peaks])
     values = model.parameters.expand(draws.T)
     near = Extent.of(lambda name: tuple(np.percentile(values[name], [2, 98])), model)
-    return replace(
-        near,
-        cosine=min(1.2 * near.cosine + 0.02, model.extent.cosine),
-        grain=GRAIN * footprint(model).radius * model.kpc_per_arcsec,
-    )
+    return replace(near, grain=GRAIN * footprint(model).radius * model.kpc_per_arcsec)

@@ -1,9 +1,9 @@
 # Short float vectors, written as if they were scalars, and the scratch memory they live in.
 #
-# `lanes` is as wide as the CPU's registers; a `fan` holds one float for each of up to eight
-# directions. Both are the compiler's generic vectors, so they need no intrinsics. Cython is told
-# that they are its widest scalar, so that it never casts them. Mix them only with float (not
-# double) scalars, and with exact binary constants such as 0.5.
+# `lanes` is as wide as the CPU's registers; `ordinates` holds one float for each of a block of up
+# to eight directions. Both are the compiler's generic vectors, so they need no intrinsics. Cython
+# is told that they are its widest scalar, so that it never casts them. Mix them only with float
+# (not double) scalars, and with exact binary constants such as 0.5.
 #
 # Loops that step by WIDTH are written `for i from a <= i < b by WIDTH`, because `range` needs a
 # step that Cython itself knows.
@@ -22,27 +22,27 @@ cdef extern from * nogil:
     #else
     #define WIDTH 4
     #endif
-    #define FAN (WIDTH < 8 ? WIDTH : 8)
+    #define PER_BLOCK (WIDTH < 8 ? WIDTH : 8)
     #define VECTOR(n) __attribute__((vector_size(4 * (n)), aligned(4), may_alias))
     typedef float lanes VECTOR(WIDTH);
     typedef int int_lanes VECTOR(WIDTH);
-    typedef float fan VECTOR(FAN);
+    typedef float ordinates VECTOR(PER_BLOCK);
     typedef float quartet VECTOR(4);
     #define splat(x) ((float)(x) - (lanes){0})
-    #define fan_of(x) ((float)(x) - (fan){0})
+    #define block_of(x) ((float)(x) - (ordinates){0})
     #define bits_of(v) ((int_lanes)(v))
     #define from_bits(v) ((lanes)(v))
     #define truncated(v) __builtin_convertvector(v, int_lanes)
     #define as_floats(v) __builtin_convertvector(v, lanes)
     #define exceeds(a, b) ((a) > (b))
     """
-    enum: WIDTH, FAN
+    enum: WIDTH, PER_BLOCK
     ctypedef long double lanes
     ctypedef int int_lanes
-    ctypedef long double fan
+    ctypedef long double ordinates
     ctypedef long double quartet
     lanes splat(float)
-    fan fan_of(float)
+    ordinates block_of(float)
     int_lanes bits_of(lanes)
     lanes from_bits(int_lanes)
     int_lanes truncated(lanes)
@@ -67,9 +67,13 @@ cdef inline lanes larger(lanes a, lanes b) noexcept nogil:
     return where(exceeds(a, b), a, b)
 
 
+cdef inline lanes smaller(lanes a, lanes b) noexcept nogil:
+    return where(exceeds(b, a), a, b)
+
+
 cdef inline lanes clamp(lanes x, float low, float high) noexcept nogil:
     """NaN gives `low`, so the result is safe to index with."""
-    return -larger(-larger(x, splat(low)), splat(-high))
+    return smaller(larger(x, splat(low)), splat(high))
 
 
 cdef inline lanes vabs(lanes x) noexcept nogil:
@@ -128,10 +132,10 @@ cdef inline float total(const float* values, int count) noexcept nogil:
     return result
 
 
-cdef inline float fan_sum(fan x) noexcept nogil:
+cdef inline float block_sum(ordinates x) noexcept nogil:
     cdef quartet half = (<quartet*>&x)[0]
-    if FAN > 4:
-        half += (<quartet*>&x)[FAN // 4 - 1]
+    if PER_BLOCK > 4:
+        half += (<quartet*>&x)[PER_BLOCK // 4 - 1]
     cdef float* part = <float*>&half
     return (part[0] + part[2]) + (part[1] + part[3])
 
@@ -142,18 +146,21 @@ cdef class Scratch:
 
     cdef void** newest  # each block starts with the address of the one before it
 
-    cdef float* empty(self, Py_ssize_t count) except NULL nogil:
-        """Aligned floats, with room for one vector past the end."""
-        cdef void** block = <void**>PyMem_RawMalloc(4 * count + 192)
+    cdef void* array(self, Py_ssize_t count, size_t item_size) except NULL nogil:
+        """`count` items of any type, aligned, with room for one vector past the end."""
+        cdef void** block = <void**>PyMem_RawMalloc(count * item_size + 192)
         if block == NULL:
             with gil:
                 raise MemoryError
         block[0] = self.newest
         self.newest = block
-        return <float*>((<size_t>block + 72) // 64 * 64)
+        return <void*>((<size_t>block + 72) // 64 * 64)
 
-    cdef float* zeros(self, Py_ssize_t count) except NULL nogil:
-        return <float*>memset(self.empty(count), 0, 4 * count + 64)
+    cdef float* empty(self, Py_ssize_t floats) except NULL nogil:
+        return <float*>self.array(floats, sizeof(float))
+
+    cdef float* zeros(self, Py_ssize_t floats) except NULL nogil:
+        return <float*>memset(self.empty(floats), 0, floats * sizeof(float) + 64)
 
     def __dealloc__(self):
         cdef void** block

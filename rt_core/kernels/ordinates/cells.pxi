@@ -4,79 +4,93 @@ cdef struct CellRules:
     Rule inner_rings, outer_rings, layers  # cell edges on [0, 1]
 
 cdef struct Cells:
-    int rings, layers, panels
+    int rings, layers, annuli
     float* radii  # [ring + 1] edges
     float* heights  # [layer + 1] edges
-    int* panel_ends  # rings up to each disc's rim, where the field may jump
+    int* annulus_ends  # rings up to each disc's rim, where the field may jump
     float* opacity  # [layer, ring] integral of k R dR dz
     float* emission  # [layer, ring] integral of the emissivity times R dR dz
 
 
-cdef void add_skin(Cells* cells, const Scales* scales) noexcept nogil:
+cdef void add_skin(Cells* cells, double depth) noexcept nogil:
     """Cut the last ring in three, since a thin disc's field falls abruptly at its rim."""
     cdef float rim = cells.radii[cells.rings], width = rim - cells.radii[cells.rings - 1]
-    cdef float skin = soft_min(0.25 * scales.thickest, width / 4)
+    cdef float skin = soft_min(depth, width / 4)
     cells.radii[cells.rings] = rim - sqrt(skin * width)
     cells.radii[cells.rings + 1] = rim - skin
     cells.radii[cells.rings + 2] = rim
     cells.rings += 2
 
 
+cdef void add_rings(
+    Cells* cells, const Rule* rule, Stretch stretch, double rim, float* work
+) noexcept nogil:
+    """Go on to a rim, or a little past it if single precision could not tell the rings apart."""
+    cdef double start = cells.radii[cells.rings]
+    cdef float* edges = cells.radii + cells.rings
+    cdef int i
+    place(rule, stretch, max(rim - start, 1e-3 * start, 1e-3), edges, work)
+    for i in range(rule.count):
+        edges[i] += start
+    cells.rings += rule.count - 1
+
+
 cdef int lay_rings(
-    Cells* cells, const Galaxy* galaxy, const Scales* scales, const CellRules* rules,
-    Scratch scratch,
+    Cells* cells, Scene scene, const CellRules* rules, Scratch scratch
 ) except -1 nogil:
-    """One panel of rings inside each rim: many where stars shine, and few beyond."""
-    cdef int discs = galaxy.n_stars + galaxy.n_dust, panel, i
-    cdef double* rims = <double*>scratch.zeros(2 * (discs + galaxy.n_bulges))
-    for i in range(galaxy.n_stars):
-        insert_sorted(rims, i, galaxy.stars[i].radius)
-    cdef double lit = rims[max(galaxy.n_stars - 1, 0)]
+    """One annulus inside each rim: of many rings where stars and dust mix, and else of few."""
+    cdef const Galaxy* galaxy = scene.galaxy
+    cdef const Scales* scales = scene.scales
+    cdef const Factors* factors = scene.factors
+    cdef double hole = FAR, dust_rim = 0, stellar_rim = 0 if galaxy.n_stars else FAR
+    cdef Rims rims
+    cdef int i
+    start_rims(&rims, galaxy, scratch)
+    add_dust_rims(&rims, galaxy, FAR)
+    add_stellar_rims(&rims, galaxy, FAR)
     for i in range(galaxy.n_dust):
-        insert_sorted(rims, galaxy.n_stars + i, max(galaxy.dust[i].radius, lit))
-    for i in range(galaxy.n_bulges):
-        rims[discs + i] = BULGE_REACH * galaxy.bulges[i].radius
-    cells.panels = discs + galaxy.n_bulges
-    cells.panel_ends = <int*>scratch.empty(cells.panels)
-    cells.radii = scratch.zeros(cells.panels * (rules.inner_rings.count + 2))
-    cdef float* edges = scratch.empty(rules.inner_rings.count)
-    cdef float* unused = scratch.empty(rules.inner_rings.count)
-    cdef double length = soft_min(scales.light_length, 3.3 * scales.dust_length), start
-    cdef Stretch stretch = Stretch(
-        2.7 * length + 0.1 * scales.thickest, 25 * length + 7 * scales.thickest
+        hole, dust_rim = min(hole, galaxy.dust[i].hole_radius), max(dust_rim, galaxy.dust[i].radius)
+    for i in range(galaxy.n_stars):
+        stellar_rim = max(stellar_rim, galaxy.stars[i].radius)
+    cdef double mixed_rim = min(stellar_rim, dust_rim)
+    for i in range(galaxy.n_bulges):  # its edge is soft, so it only has to lie within the rings
+        add_rim(&rims, max(BULGE_REACH * galaxy.bulges[i].radius, rims.radii[rims.count - 1]))
+
+    cdef double length = soft_min(scales.light_length, factors.ring_dust * scales.dust_length)
+    cdef Stretch inner = Stretch(
+        factors.ring_core * length + factors.ring_core_thick * scales.thickest,
+        factors.ring_outer * (length + scales.thickest / 4),
     )
-    cdef const Rule* rule
-    cells.rings = 0
-    for panel in range(cells.panels):
-        start = cells.radii[cells.rings]
-        rule = &rules.inner_rings if panel < max(galaxy.n_stars, 1) else &rules.outer_rings
-        if panel >= max(galaxy.n_stars, 1):
-            stretch = Stretch(1.4 * scales.thickest, 30 * scales.thickest)
-        place(rule, stretch, max(rims[panel] - start, 1e-3 * start), edges, unused)
-        for i in range(1, rule.count):
-            cells.radii[cells.rings + i] = start + edges[i]
-        cells.rings += rule.count - 1
-        if panel < galaxy.n_stars:
-            add_skin(cells, scales)
-        cells.panel_ends[panel] = cells.rings
+    cdef Stretch outer = Stretch(factors.margin_core * scales.thickest, 30 * scales.thickest)
+    cdef int most = max(rules.inner_rings.count + 2, rules.outer_rings.count)
+    cdef float* work = scratch.empty(most)
+    cells.rings, cells.annuli = 0, rims.count
+    cells.annulus_ends = <int*>scratch.array(rims.count, sizeof(int))
+    cells.radii = scratch.zeros(rims.count * most)
+    for i in range(rims.count):
+        if rims.radii[i] <= hole:
+            add_rings(cells, &rules.outer_rings, inner, rims.radii[i], work)
+        elif rims.radii[i] <= mixed_rim:
+            add_rings(cells, &rules.inner_rings, inner, rims.radii[i], work)
+            add_skin(cells, factors.ring_skin * scales.thickest)
+        else:
+            add_rings(cells, &rules.outer_rings, outer, rims.radii[i], work)
+        cells.annulus_ends[i] = cells.rings
     return 0
 
 
 cdef void add_disc(
     const Cells* cells, const Disc* disc, double scale, float* amounts, float* work
 ) noexcept nogil:
-    """Add the exact integral over each cell of scale exp(-R/h) f(z) R dR dz."""
+    """Add the exact integral over each cell of the disc's shape times scale R dR dz."""
     cdef float* above = work
     cdef float* in_ring = work + cells.layers + 1 + WIDTH
-    cdef double inside = 0, within
     cdef int layer, ring
     for layer from 0 <= layer < cells.layers by WIDTH:
         at(above, layer)[0] = share_above(disc, at(cells.heights, layer)[0])
     above[cells.layers] = 0  # the top layer takes all that lies higher
     for ring in range(cells.rings):
-        within = area_within(disc, cells.radii[ring + 1])
-        in_ring[ring] = scale * (within - inside)
-        inside = within
+        in_ring[ring] = scale * area_between(disc, cells.radii[ring], cells.radii[ring + 1])
     for layer in range(cells.layers):
         for ring in range(cells.rings):
             amounts[layer * cells.rings + ring] += in_ring[ring] * (above[layer] - above[layer + 1])
@@ -112,20 +126,25 @@ cdef int add_bulge(Cells* cells, const Bulge* bulge, Scratch scratch) except -1 
 
 
 cdef int build_cells(
-    Cells* cells, const Galaxy* galaxy, const Scales* scales, const CellRules* rules,
-    Scratch scratch,
+    Cells* cells, Scene scene, const CellRules* rules, Scratch scratch
 ) except -1 nogil:
-    lay_rings(cells, galaxy, scales, rules, scratch)
+    cdef const Galaxy* galaxy = scene.galaxy
+    cdef const Scales* scales = scene.scales
+    cdef const Factors* factors = scene.factors
+    lay_rings(cells, scene, rules, scratch)
     cells.layers = rules.layers.count - 1
     cells.heights = scratch.zeros(cells.layers + 1 + WIDTH)
     cells.opacity = scratch.zeros(cells.layers * cells.rings)
     cells.emission = scratch.zeros(cells.layers * cells.rings)
     cdef float* work = scratch.empty(cells.layers + cells.rings + 2 * WIDTH)
     cdef Stretch stretch = Stretch(
-        0.8 * scales.thinnest + 0.2 * scales.dust_height,
-        3.1 * scales.dust_height + 1.6 * scales.thickest,
+        factors.layer_core * scales.thinnest + factors.layer_core_dust * scales.dust_height,
+        factors.layer_outer * scales.thickest + factors.layer_outer_dust * scales.dust_height,
     )
-    cdef double top = 6.7 * scales.thickest + 0.12 * scales.dust_height * scales.opaque_heights
+    cdef double top = (
+        factors.layer_top * scales.thickest
+        + factors.layer_top_opaque * scales.dust_height * scales.opaque_heights
+    )
     place(&rules.layers, stretch, top, cells.heights, work)
     cdef const Disc* disc
     cdef int i
@@ -134,7 +153,7 @@ cdef int build_cells(
     for i in range(galaxy.n_stars):
         disc = &galaxy.stars[i]
         add_disc(
-            cells, disc, disc.amount / (2 * M_PI * area_within(disc, disc.radius)),
+            cells, disc, disc.amount / (2 * M_PI * area_between(disc, 0, disc.radius)),
             cells.emission, work,
         )
     for i in range(galaxy.n_bulges):

@@ -6,6 +6,8 @@ from libc.math cimport M_PI, exp, expm1, hypot, log, log1p, sqrt, tanh
 cdef struct Disc:
     double amount  # a share of the light, or the central face-on optical depth
     double scale_length, scale_height, radius
+    double hole_radius  # 0 if there is no hole
+    double break_radius, outer_scale_length  # an unbroken disc breaks at its rim
     bint sech2
 
 cdef struct Bulge:
@@ -23,14 +25,20 @@ cdef double BULGE_REACH = 1.1  # its edge is softened, and ends this many radii 
 
 cdef Disc read_disc(disc, double amount, double row):
     cdef double length = disc.scale_length, height = disc.scale_height, radius = disc.radius
-    return Disc(amount, length / row, height / row, radius / row, disc.profile == "sech2")
+    cdef double hole = getattr(disc, "hole_radius", 0)
+    cdef double break_radius = getattr(disc, "break_radius", None) or radius
+    cdef double outer_length = getattr(disc, "outer_scale_length", None) or length
+    return Disc(
+        amount, length / row, height / row, radius / row, hole / row,
+        min(break_radius, radius) / row, outer_length / row, disc.profile == "sech2",
+    )
 
 
 cdef Galaxy read_galaxy(galaxy, double row, Scratch scratch):
     cdef Galaxy result = Galaxy(
-        <Disc*>scratch.empty(len(galaxy.stars) * sizeof(Disc)),
-        <Disc*>scratch.empty(len(galaxy.dust) * sizeof(Disc)),
-        <Bulge*>scratch.empty(len(galaxy.stars) * sizeof(Bulge)),
+        <Disc*>scratch.array(len(galaxy.stars), sizeof(Disc)),
+        <Disc*>scratch.array(len(galaxy.dust), sizeof(Disc)),
+        <Bulge*>scratch.array(len(galaxy.stars), sizeof(Bulge)),
         0, 0, 0, galaxy.albedo, galaxy.g,
     )
     cdef double luminosity = sum([source.luminosity for source in galaxy.stars])
@@ -45,19 +53,44 @@ cdef Galaxy read_galaxy(galaxy, double row, Scratch scratch):
             )
             result.n_bulges += 1
     for disc in galaxy.dust:
-        if disc.tau > 1e-12:
+        if not disc.empty:
             result.dust[result.n_dust] = read_disc(disc, disc.tau, row)
             result.n_dust += 1
     return result
 
 
-cdef double area_within(const Disc* disc, double radius) noexcept nogil:
-    """The integral of exp(-R/h) R dR out to this radius."""
-    radius = min(radius, disc.radius)
-    cdef double x = radius / disc.scale_length
+cdef inline double e_folds(const Disc* disc, double radius) noexcept nogil:
+    """The radial profile is exp(-e_folds), between the hole and the rim."""
+    return (
+        min(radius, disc.break_radius) / disc.scale_length
+        + max(radius - disc.break_radius, 0) / disc.outer_scale_length
+    )
+
+
+cdef double exponential_area(double start, double end, double length) noexcept nogil:
+    """The integral of exp(-(R - start) / length) R dR from start to end."""
+    cdef double width = end - start, x = width / length
     if x < 1e-3:
-        return radius * radius * (0.5 - x / 3 + x * x / 8)
-    return disc.scale_length ** 2 * (1 - (1 + x) * exp(-x))
+        return width * (start * (1 - x / 2 + x * x / 6) + width * (0.5 - x / 3 + x * x / 8))
+    return length * (start + length - (end + length) * exp(-x))
+
+
+cdef double area_between(const Disc* disc, double start, double end) noexcept nogil:
+    """The integral of the radial profile times R dR."""
+    start, end = max(start, disc.hole_radius), min(end, disc.radius)
+    cdef double bend = min(max(disc.break_radius, start), end), area = 0
+    if start < bend:
+        area += exp(-e_folds(disc, start)) * exponential_area(start, bend, disc.scale_length)
+    if bend < end:
+        area += exp(-e_folds(disc, bend)) * exponential_area(bend, end, disc.outer_scale_length)
+    return area
+
+
+cdef double mean_scale_length(const Disc* disc) noexcept nogil:
+    """One over the profile's slope, averaged over the light."""
+    cdef double inner = area_between(disc, 0, disc.break_radius)
+    cdef double outer = area_between(disc, disc.break_radius, disc.radius)
+    return (inner + outer) / (inner / disc.scale_length + outer / disc.outer_scale_length)
 
 
 cdef inline lanes share_above(const Disc* disc, lanes height) noexcept nogil:
@@ -84,6 +117,13 @@ cdef inline lanes log_bulge(const Bulge* bulge, float radius, lanes z) noexcept 
     cdef lanes edge = vexp(clamp((log_m - <float>log(1.02 * bulge.radius)) * 24.0, -30, 3))
     cdef lanes sersic = vexp(log_s * <float>(1 / bulge.index)) * <float>bulge.b
     return -log_s * <float>bulge.p - sersic - edge
+
+
+cdef inline lanes bulge_envelope(const Bulge* bulge, lanes z) noexcept nogil:
+    """ln of how the emissivity falls with height at the effective radius, edge and cusp apart."""
+    cdef lanes height = z * <float>(1 / (bulge.flattening * bulge.effective_radius))
+    cdef lanes sersic = vexp(vlog(height * height + 1.0) * <float>(0.5 / bulge.index))
+    return larger((1.0 - sersic) * <float>bulge.b, splat(-16))
 
 
 cdef inline double bulge_core(const Bulge* bulge) noexcept nogil:

@@ -1,34 +1,26 @@
 # From rays to a grid of pixels.
 
 
-cdef void spread_column(
-    const float* flux, int count, float u, float v, float du, float dv, float* canvas, int width,
-    int height,
+cdef void spread_line(
+    const float* flux, int start, int end, float u, float v, float du, float dv, float* canvas,
+    int width, int height,
 ) noexcept nogil:
     """Spread flux[j], which lies at (u + j du, v + j dv), over 4 x 4 pixels."""
     cdef float[4 * WIDTH] across, along
-    cdef float[WIDTH] counting
     cdef int_lanes corner
     cdef lanes index
     cdef float[4] weights
     cdef quartet row
     cdef float* pixels
     cdef int j, turn, lane, tap
-    cdef int start = 0, end = count
-    while start < end and flux[start] == 0:
-        start += 1
-    while start < end and flux[end - 1] == 0:
-        end -= 1
     cdef double first = start, last = end - 1
     keep_within(u, du, 1.001, width - 2.001, &first, &last)
     keep_within(v, dv, 1.001, height - 2.001, &first, &last)
     if first > last:
         return
     end = <int>last + 1
-    for lane in range(WIDTH):
-        counting[lane] = lane
     for j from <int>ceil(first) <= j < end by WIDTH:
-        index = at(counting, 0)[0] + <float>j
+        index = at(COUNTING, 0)[0] + <float>j
         corner = (
             spline(clamp(index * du + u, 1, width - 2.001), across, WIDTH)
             + spline(clamp(index * dv + v, 1, height - 2.001), along, WIDTH) * width
@@ -56,23 +48,36 @@ cdef inline void keep_within(
 
 
 def spread(
-    const float[::1] x, const float[:, ::1] flux, double spacing, matrix, centre,
+    const float[::1] x, const float[:, :, ::1] flux, double spacing, matrix, centre,
     float[:, ::1] canvas,
 ):
     """Add the rays at (+-x[i], (j - middle) spacing) to a canvas, with cubic B-spline weights.
 
     A ray at (x, y) lands at centre + matrix @ (x, y). One within a pixel of the edge is dropped.
     """
-    cdef double ux, uy, vx, vy, u, v, middle = (flux.shape[1] - 1) / 2.0
+    cdef double ux, uy, vx, vy, u, v, middle = (flux.shape[2] - 1) / 2.0
     (ux, uy), (vx, vy) = matrix
     u, v = centre
+    cdef Scratch scratch = Scratch()
+    cdef int rows = flux.shape[2], part, row, start, end, side
+    cdef float* line = scratch.empty(rows)
+    cdef const float* light
     cdef Py_ssize_t i
-    cdef int side
     with nogil:
         for i in range(x.shape[0]):
+            memcpy(line, &flux[0, i, 0], rows * sizeof(float))
+            for part in range(1, flux.shape[0]):
+                light = &flux[part, i, 0]
+                for row in range(rows):
+                    line[row] += light[row]
+            start, end = 0, rows
+            while start < end and line[start] == 0:
+                start += 1
+            while start < end and line[end - 1] == 0:
+                end -= 1
             for side in range(-1, 2, 2):
-                spread_column(
-                    &flux[i, 0], flux.shape[1],
+                spread_line(
+                    line, start, end,
                     u + side * x[i] * ux - middle * spacing * uy,
                     v + side * x[i] * vx - middle * spacing * vy,
                     spacing * uy, spacing * vy, &canvas[0, 0], canvas.shape[1], canvas.shape[0],

@@ -6,15 +6,13 @@
 cdef struct RowRules:
     int half  # the rows are -half ... half
     bint sharp  # undo the blur of the two splines
-    Rule sublayers  # evenly spaced, a fixed number to a layer
-    const float* interpolation  # [sublayer, 4] cubic weights of the layers around it
-    const int* first_layer  # [sublayer] the first of those four
 
-cdef struct Lift:
+cdef struct Projection:
     int half, blocks  # shifts -half ... half, in whole vectors
     float* kernel  # [z, shift]
     int* first  # [block] the range of z that reaches it
     int* last
+    float* layer_weights  # [z] the kernel's sum
 
 cdef enum:
     TAPS = 3  # on each side, in the filter that undoes the splines
@@ -32,49 +30,62 @@ cdef void sharpen(const float* values, int start, int end, float* result) noexce
         )
 
 
-cdef int build_lift(
-    Lift* lift, const Emitter* emitter, const RowRules* rules, View view, int row_reach,
-    Scratch scratch,
+cdef int spread_sublayers(
+    float* kernel, int stride, float* layer_weights, const Emitter* emitter, float sine,
+    int highest, int centre, Scratch scratch,
 ) except -1 nogil:
-    cdef int layers = emitter.layers, count = rules.sublayers.count, i, k, tap, node, row
-    cdef float sine = view.sine
-    cdef int highest = <int>min(emitter.top * sine + 1, rules.half + row_reach + TAPS + 2)
-    lift.half = highest + 2 + TAPS
-    lift.blocks = vectors(2 * lift.half + 1)
-    cdef int stride = lift.blocks * WIDTH
-    cdef float* plain = scratch.zeros(layers * stride + 2 * WIDTH) + WIDTH
-    cdef float* shifts = scratch.empty(count)
-    cdef float* weights = scratch.empty(4 * count + WIDTH)
-    cdef int* nodes = <int*>scratch.empty(count)
-    place(&rules.sublayers, emitter.vertical, emitter.top, shifts, weights)
+    """Give each upper layer its share of the envelope, at the rows of the sublayers near it."""
+    cdef const HeightRules* rules = emitter.heights
+    cdef int count = rules.sublayers.count, i, k, tap, layer
+    cdef float* splines = scratch.empty(4 * count)
+    cdef int* rows = <int*>scratch.array(count, sizeof(int))
+    cdef float[4] taps
+    cdef float share
     for i from 0 <= i < count by WIDTH:
-        (<int_lanes*>(nodes + i))[0] = spline(
-            clamp(at(shifts, i)[0] * sine, 0, highest) + <float>lift.half, weights + i, count
+        (<int_lanes*>(rows + i))[0] = spline(
+            clamp(at(emitter.sublayer_z, i)[0] * sine, 0, highest) + <float>centre, splines + i,
+            count,
         )
     for i in range(count):
+        for tap in range(4):
+            taps[tap] = splines[tap * count + i]
         for k in range(4):
-            row = (rules.first_layer[i] + k) * stride + nodes[i]
-            for tap in range(4):
-                plain[row + tap] += rules.interpolation[4 * i + k] * weights[tap * count + i]
+            layer = rules.first_layer[i] + k
+            share = rules.interpolation[4 * i + k] * emitter.envelope[i]
+            layer_weights[layer] += share
+            (<quartet*>(kernel + layer * stride + rows[i]))[0] += (<quartet*>taps)[0] * share
+    return 0
 
-    lift.kernel = scratch.zeros(2 * layers * stride)
-    lift.first = <int*>scratch.empty(lift.blocks)
-    lift.last = <int*>scratch.zeros(lift.blocks)
-    cdef float* upper = lift.kernel + layers * stride
+
+cdef int build_projection(
+    Projection* projection, const Emitter* emitter, const RowRules* rules, View view,
+    int row_reach, Scratch scratch,
+) except -1 nogil:
+    cdef int highest = <int>min(emitter.top * view.sine + 1, rules.half + row_reach + TAPS + 2)
+    cdef int layers = emitter.layers, half = highest + 2 + TAPS, blocks = vectors(2 * half + 1)
+    cdef int stride = blocks * WIDTH, block, k, shift
+    projection[0] = Projection(
+        half, blocks, scratch.zeros(2 * layers * stride), <int*>scratch.array(blocks, sizeof(int)),
+        <int*>scratch.array(blocks, sizeof(int)), scratch.zeros(2 * layers),
+    )
+    cdef float* upper = projection.kernel + layers * stride
+    cdef float* weights = projection.layer_weights
+    cdef float* plain = scratch.zeros(layers * stride + 2 * WIDTH) + WIDTH if rules.sharp else upper
+    spread_sublayers(plain, stride, weights + layers, emitter, view.sine, highest, half, scratch)
     if rules.sharp:
         sharpen(plain, 0, layers * stride, upper)
-    else:
-        memcpy(upper, plain, 4 * layers * stride)
-    for i in range(lift.blocks):
-        lift.first[i] = 2 * layers
+    cdef float* lower
     for k in range(layers):
-        for node in range(2 * lift.half + 1):
-            lift.kernel[(layers - 1 - k) * stride + 2 * lift.half - node] = upper[k * stride + node]
-    for k in range(2 * layers):
-        for i in range(lift.blocks):
-            if any_set(at(lift.kernel, k * stride + i * WIDTH)[0]):
-                lift.first[i] = min(lift.first[i], k)
-                lift.last[i] = k + 1
+        weights[layers - 1 - k] = weights[layers + k]
+        lower = projection.kernel + (layers - 1 - k) * stride
+        for shift in range(2 * half + 1):
+            lower[2 * half - shift] = upper[k * stride + shift]
+    for block in range(blocks):
+        projection.first[block], projection.last[block] = 2 * layers, 0
+        for k in range(2 * layers):
+            if any_set(at(projection.kernel, k * stride + block * WIDTH)[0]):
+                projection.first[block] = min(projection.first[block], k)
+                projection.last[block] = k + 1
     return 0
 
 
@@ -86,21 +97,22 @@ cdef inline bint any_set(lanes values) noexcept nogil:
     return found
 
 
-cdef void lift_rows(
-    const Lift* lift, const float* spread, int heights, int first_row, int last_row, float* rows
+cdef void project_rows(
+    const Projection* projection, const float* light, int heights, int first_row, int last_row,
+    float* rows,
 ) noexcept nogil:
-    """Add spread[row, z], lifted, to rows[row + shift + lift.half], four rows at a time."""
-    cdef int stride = lift.blocks * WIDTH, block, row, k, i
+    """Add light[row, z] to rows[row + shift + projection.half], four rows at a time."""
+    cdef int stride = projection.blocks * WIDTH, block, row, k, i
     cdef lanes[4] sums
     for row in range(first_row, last_row, 4):
-        for block in range(lift.blocks):
+        for block in range(projection.blocks):
             for i in range(4):
                 sums[i] = splat(0)
-            for k in range(lift.first[block], lift.last[block]):
+            for k in range(projection.first[block], projection.last[block]):
                 for i in range(4):
                     sums[i] += (
-                        at(lift.kernel, k * stride + block * WIDTH)[0]
-                        * spread[(row + i) * heights + k]
+                        at(projection.kernel, k * stride + block * WIDTH)[0]
+                        * light[(row + i) * heights + k]
                     )
             for i in range(4):
                 at(rows, row + i + block * WIDTH)[0] += sums[i]

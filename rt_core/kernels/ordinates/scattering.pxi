@@ -1,33 +1,19 @@
 # The radiation field to all orders of scattering, and what it scatters towards the observer.
-#
-# The phase function depends on azimuths only through their difference, so it acts on each
-# cosine mode in phi separately, and on the parts that are even and odd in mu.
 
 cdef enum:
-    GROUP = 4  # cosine modes are handled this many at a time, in registers
     MOST_ORDERS = 1000
-
-cdef struct Phase:
-    int modes, seen_modes  # kept from order to order, and in the last scattering
-    const float* analysis  # [azimuth, seen mode] intensity to cosine modes
-    const float* synthesis  # [azimuth, seen mode] and back
-    const fan* matrices  # [group, to fan, from mu, mode in group, even or odd]
-    int samples
-    const float* sample_cosines  # [sample] of the azimuths at which the phase function is taken
-    const float* sample_modes  # [sample, seen mode] their cosine transform
-    double tolerance
 
 
 cdef inline void analyse(
-    const Phase* phase, int azimuths, int first_mode, const fan* intensity, fan* modes
+    const Phase* phase, int azimuths, int first_mode, const ordinates* intensity, ordinates* modes
 ) noexcept nogil:
     """modes[mode in group, even or odd] of one cell's intensity[azimuth, down or up]."""
-    cdef fan[2 * GROUP] sums
-    cdef fan even, odd
+    cdef ordinates[2 * GROUP] sums
+    cdef ordinates even, odd
     cdef const float* cosines
     cdef int azimuth, m
     for m in range(2 * GROUP):
-        sums[m] = fan_of(0)
+        sums[m] = block_of(0)
     for azimuth in range(azimuths):
         even = intensity[2 * azimuth + 1] + intensity[2 * azimuth]
         odd = intensity[2 * azimuth + 1] - intensity[2 * azimuth]
@@ -40,21 +26,19 @@ cdef inline void analyse(
 
 
 cdef inline void redirect(
-    const Phase* phase, const Directions* directions, int group, int block, const fan* modes,
-    float amount, fan* source,
+    const Phase* phase, const Directions* directions, int group, int block, const ordinates* modes,
+    float amount, ordinates* source,
 ) noexcept nogil:
-    """Give one fan's source[azimuth, down or up] its share of one group of modes."""
-    cdef const fan* matrix = (
-        phase.matrices + (group * directions.fans + block) * directions.fans * 2 * FAN * GROUP
-    )
-    cdef fan[2 * GROUP] sums
-    cdef fan even, odd
+    """Give one block's source[azimuth, down or up] its share of one group of modes."""
+    cdef const ordinates* matrix = matrix_column(directions, phase, group * GROUP, block, 0)
+    cdef ordinates[2 * GROUP] sums
+    cdef ordinates even, odd
     cdef const float* cosines
     cdef int origin, lane, azimuth, m
     for m in range(2 * GROUP):
-        sums[m] = fan_of(0)
-    for origin in range(directions.fans):
-        for lane in range(FAN):
+        sums[m] = block_of(0)
+    for origin in range(directions.blocks):
+        for lane in range(PER_BLOCK):
             for m in range(2 * GROUP):
                 sums[m] += matrix[m] * (<const float*>(modes + 2 * GROUP * origin + m))[lane]
             matrix += 2 * GROUP
@@ -77,43 +61,43 @@ cdef inline void redirect(
 
 cdef void scatter(
     const Cells* cells, const Directions* all_directions, const Phase* shared, float albedo,
-    fan* field, fan* modes,
+    ordinates* field, ordinates* modes,
 ) noexcept nogil:
     """Replace an intensity by the source x V that it scatters."""
     cdef Phase phase = shared[0]
     cdef Directions directions = all_directions[0]
     cdef Py_ssize_t count = cells.layers * cells.rings, size = 2 * directions.azimuths, cell
-    cdef int fans = directions.fans, group, block
+    cdef int blocks = directions.blocks, group, block
     for cell in range(count):
         for group in range(phase.modes // GROUP):
-            for block in range(fans):
+            for block in range(blocks):
                 analyse(
                     &phase, directions.azimuths, group * GROUP,
                     field + (block * count + cell) * size,
-                    modes + (group * fans + block) * 2 * GROUP,
+                    modes + (group * blocks + block) * 2 * GROUP,
                 )
         for group in range(phase.modes // GROUP):
-            for block in range(fans):
+            for block in range(blocks):
                 redirect(
-                    &phase, &directions, group, block, modes + group * fans * 2 * GROUP,
+                    &phase, &directions, group, block, modes + group * blocks * 2 * GROUP,
                     albedo * cells.opacity[cell], field + (block * count + cell) * size,
                 )
 
 
 cdef void mean_intensity(
-    const Directions* directions, Py_ssize_t count, const fan* field, float* mean
+    const Directions* directions, Py_ssize_t count, const ordinates* field, float* mean
 ) noexcept nogil:
-    cdef fan summed
+    cdef ordinates summed
     cdef int block, azimuth
     cdef Py_ssize_t cell
-    memset(mean, 0, 4 * count)
-    for block in range(directions.fans):
+    memset(mean, 0, count * sizeof(float))
+    for block in range(directions.blocks):
         for cell in range(count):
-            summed = fan_of(0)
+            summed = block_of(0)
             for azimuth in range(directions.azimuths):
                 summed += (field[0] + field[1]) * directions.arc[azimuth]
                 field += 2
-            mean[cell] += <float>0.5 * fan_sum(summed * directions.weight[block])
+            mean[cell] += <float>0.5 * block_sum(summed * directions.weight[block])
 
 
 cdef struct Series:
@@ -173,7 +157,7 @@ cdef inline double ease(double x) noexcept nogil:
     return x * x * x * (10 + x * (6 * x - 15))
 
 
-cdef fan* solve_field(
+cdef ordinates* solve_field(
     const Cells* cells, const Directions* directions, const Phase* phase, float albedo,
     Scratch scratch,
 ) except NULL nogil:
@@ -183,9 +167,9 @@ cdef fan* solve_field(
     function of the galaxy.
     """
     cdef Py_ssize_t count = cells.layers * cells.rings, size = 2 * directions.azimuths, cell, i
-    cdef fan* field = <fan*>scratch.empty(FAN * directions.fans * count * size)
-    cdef fan* result = <fan*>scratch.zeros(FAN * directions.fans * count * size)
-    cdef fan* modes = <fan*>scratch.empty(2 * FAN * directions.fans * phase.modes)
+    cdef ordinates* field = empty_blocks(directions.blocks * count * size, scratch)
+    cdef ordinates* result = zero_blocks(directions.blocks * count * size, scratch)
+    cdef ordinates* modes = empty_blocks(2 * directions.blocks * phase.modes, scratch)
     cdef Transport transport
     cdef Series series
     cdef double going = 1, stopping, error
@@ -193,16 +177,16 @@ cdef fan* solve_field(
     cdef int order, block
     prepare_transport(&transport, cells, directions, scratch)
     start_series(&series, cells, scratch)
-    for block in range(directions.fans):
+    for block in range(directions.blocks):
         for cell in range(count):
             for i in range((block * count + cell) * size, (block * count + cell + 1) * size):
-                field[i] = fan_of(cells.emission[cell])
+                field[i] = block_of(cells.emission[cell])
     for order in range(MOST_ORDERS):
         sweep(&transport, cells, directions, field)
         mean_intensity(directions, count, field, series.last)
         error = extrapolate(&series, count, albedo if order else 0)
         stopping = ease(2 - error / phase.tolerance) if order < MOST_ORDERS - 1 else 1
-        for block in range(directions.fans):
+        for block in range(directions.blocks):
             for cell in range(count):
                 weight = going * (1 + stopping * series.tail[cell])
                 for i in range((block * count + cell) * size, (block * count + cell + 1) * size):
@@ -214,39 +198,8 @@ cdef fan* solve_field(
     return result
 
 
-cdef fan* phase_towards(
-    const Directions* directions, const Phase* phase, float g, float mu, Scratch scratch
-) except NULL nogil:
-    """[fan, mode, even or odd] Henyey-Greenstein weights from each ordinate into cosine mu."""
-    cdef fan* weights = <fan*>scratch.zeros(2 * FAN * directions.fans * phase.seen_modes)
-    cdef fan* row
-    cdef fan[2] pair
-    cdef float* value = <float*>pair
-    cdef fan across, along
-    cdef float sine = sqrt(1 - mu * mu), norm = 0
-    cdef int block, sample, m, lane
-    for block in range(directions.fans):
-        row = weights + 2 * block * phase.seen_modes
-        for sample in range(phase.samples):
-            across = directions.sine[block] * <float>(2 * g * sine * phase.sample_cosines[sample])
-            along = directions.mu[block] * <float>(2 * g * mu)
-            pair[0] = <float>(1 + g * g) - across - along
-            pair[1] = <float>(1 + g * g) - across + along
-            for lane in range(2 * FAN):
-                value[lane] = 1 / (value[lane] * sqrtf(value[lane]))
-            across = directions.weight[block] * (pair[0] + pair[1])
-            along = directions.weight[block] * (pair[0] - pair[1])
-            for m in range(phase.seen_modes):
-                row[2 * m] += across * phase.sample_modes[sample * phase.seen_modes + m]
-                row[2 * m + 1] += along * phase.sample_modes[sample * phase.seen_modes + m]
-        norm += 2 * fan_sum(row[0])  # so that an isotropic field scatters isotropically
-    for m in range(2 * directions.fans * phase.seen_modes):
-        weights[m] *= <float>(1 / norm)
-    return weights
-
-
 cdef float* scattered_towards(
-    const Cells* cells, const Directions* directions, const Phase* phase, const fan* field,
+    const Cells* cells, const Directions* directions, const Phase* phase, const ordinates* field,
     float g, float mu, Scratch scratch,
 ) except NULL nogil:
     """The source S(R, z, phi) seen from cosine mu, as cosine modes [z, mode, ring].
@@ -255,11 +208,11 @@ cdef float* scattered_towards(
     """
     cdef Py_ssize_t count = cells.layers * cells.rings, cell
     cdef int modes = phase.seen_modes, block, layer, ring, first, m
-    cdef const fan* weights = phase_towards(directions, phase, g, mu, scratch)
+    cdef const ordinates* weights = phase_towards(directions, phase, g, mu, scratch)
     cdef float* source = scratch.zeros(2 * count * modes)
-    cdef fan[2 * GROUP] parts
+    cdef ordinates[2 * GROUP] parts
     cdef float even, odd
-    for block in range(directions.fans):
+    for block in range(directions.blocks):
         for layer in range(cells.layers):
             for ring in range(cells.rings):
                 cell = block * count + layer * cells.rings + ring
@@ -269,8 +222,8 @@ cdef float* scattered_towards(
                         field + 2 * cell * directions.azimuths, parts,
                     )
                     for m in range(first, first + GROUP):
-                        even = fan_sum(parts[2 * (m - first)] * weights[2 * m])
-                        odd = fan_sum(parts[2 * (m - first) + 1] * weights[2 * m + 1])
+                        even = block_sum(parts[2 * (m - first)] * weights[2 * m])
+                        odd = block_sum(parts[2 * (m - first) + 1] * weights[2 * m + 1])
                         source[((cells.layers + layer) * modes + m) * cells.rings + ring] += (
                             even + odd
                         )

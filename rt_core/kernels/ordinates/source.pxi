@@ -5,7 +5,7 @@
 
 cdef struct Source:
     int rings, heights, modes
-    float* radii  # [ring] each panel's inner edge, its cells' centres, and its outer edge
+    float* radii  # [ring] each annulus's inner edge, its cells' centres, and its outer edge
     float* z  # [height] the layers' centres, below and above the midplane
     float* values  # [height, 1 + mode, ring] ln amplitude, then the pattern
 
@@ -24,35 +24,37 @@ cdef void split_amplitude(const float* means, int rings, int modes, float* parts
             at(parts, (m + 1) * stride + ring)[0] = at(means, m * rings + ring)[0] * norm
 
 
-cdef void centre_cells(const Cells* cells, const Scales* scales, Source* source) noexcept nogil:
+cdef void centre_cells(const Cells* cells, Scene scene, Source* source) noexcept nogil:
     """Put each mean at its cell's centre, weighted towards the dust."""
-    cdef int panel, ring = 0, row = 0, layer
-    cdef float width, middle
-    for panel in range(cells.panels):
+    cdef int annulus, ring = 0, row = 0, layer
+    cdef const Factors* factors = scene.factors
+    cdef float width, middle, slope  # of the logarithm of the dust's weight
+    for annulus in range(cells.annuli):
         source.radii[row] = cells.radii[ring]
         row += 1
-        while ring < cells.panel_ends[panel]:
+        while ring < cells.annulus_ends[annulus]:
             width = cells.radii[ring + 1] - cells.radii[ring]
             middle = cells.radii[ring] + width / 2
-            source.radii[row] = middle + width * width / 12 * (
-                1.1 / middle - 2 / hypot(scales.dust_length, width / 3)
-            )
+            slope = factors.centre_area / middle
+            slope -= factors.centre_radial / hypot(scene.scales.dust_length, width / 3)
+            source.radii[row] = middle + slope * width * width / 12
             ring, row = ring + 1, row + 1
         source.radii[row] = cells.radii[ring]
         row += 1
     for layer in range(cells.layers):
         width = cells.heights[layer + 1] - cells.heights[layer]
         middle = cells.heights[layer] + width / 2
-        middle -= 1.6 * width * width / 12 / hypot(scales.dust_height, width / 3)
+        slope = -factors.centre_vertical / hypot(scene.scales.dust_height, width / 3)
+        middle += slope * width * width / 12
         source.z[cells.layers + layer] = middle
         source.z[cells.layers - 1 - layer] = -middle
 
 
-cdef void fill_panel(
+cdef void fill_annulus(
     const float* edges, const float* radii, int count, int modes, const float* parts,
-    int parts_stride, float* values, int stride,
+    int parts_stride, float* values, int stride, float mean_excess,
 ) noexcept nogil:
-    """values[1 + mode, count + 2] of one panel in one layer, extended to the panel's edges."""
+    """values[1 + mode, count + 2] of one annulus in one layer, extended to the annulus's edges."""
     cdef float inward = (radii[1] - radii[0]) / (radii[2] - radii[1])
     cdef float outward = (radii[count + 1] - radii[count]) / (radii[count] - radii[count - 1])
     cdef float fall
@@ -68,7 +70,7 @@ cdef void fill_panel(
                 low, high = max(i - 1, 0), min(i + 1, count - 1)
                 fall = (parts[high] - parts[low]) / (radii[high + 1] - radii[low + 1])
                 fall *= edges[i + 1] - edges[i]
-                row[i + 1] -= 1.2 * fall * fall / (24 + fall * fall)
+                row[i + 1] -= mean_excess * fall * fall / (24 + fall * fall)
         fall = inward * (row[1] - row[2])
         row[0] = row[1] + fall / sqrtf(1 + fall * fall)
         fall = outward * (row[count] - row[count - 1])
@@ -76,27 +78,27 @@ cdef void fill_panel(
 
 
 cdef int reconstruct(
-    Source* source, const Cells* cells, const Scales* scales, const float* means, int modes,
-    Scratch scratch,
+    Source* source, const Cells* cells, Scene scene, const float* means, int modes, Scratch scratch
 ) except -1 nogil:
-    cdef int rings = cells.rings + 2 * cells.panels, stride = vectors(cells.rings) * WIDTH
+    cdef int rings = cells.rings + 2 * cells.annuli, stride = vectors(cells.rings) * WIDTH
     source[0] = Source(
         rings, 2 * cells.layers, modes, scratch.empty(rings), scratch.empty(2 * cells.layers),
         scratch.empty(2 * cells.layers * (modes + 1) * rings),
     )
-    centre_cells(cells, scales, source)
+    centre_cells(cells, scene, source)
     cdef float* parts = scratch.empty((modes + 1) * stride)
-    cdef int height, panel, first
+    cdef int height, annulus, first
     for height in range(source.heights):
         split_amplitude(means + height * modes * cells.rings, cells.rings, modes, parts)
         first = 0
-        for panel in range(cells.panels):
-            fill_panel(
-                cells.radii + first, source.radii + first + 2 * panel,
-                cells.panel_ends[panel] - first, modes, parts + first, stride,
-                source.values + height * (modes + 1) * rings + first + 2 * panel, rings,
+        for annulus in range(cells.annuli):
+            fill_annulus(
+                cells.radii + first, source.radii + first + 2 * annulus,
+                cells.annulus_ends[annulus] - first, modes, parts + first, stride,
+                source.values + height * (modes + 1) * rings + first + 2 * annulus, rings,
+                scene.factors.mean_excess,
             )
-            first = cells.panel_ends[panel]
+            first = cells.annulus_ends[annulus]
     return 0
 
 

@@ -7,14 +7,14 @@
 #         + mu B I|entry..exit + k V I = source V
 #
 # with I_exit = I_entry + gain (I - I_entry) in each of R, phi and z. A ray's phi only falls, so
-# the azimuths are taken from pi to 0. Several values of mu travel together as one fan.
-# Intensities are stored as [fan, layer, ring, azimuth, down or up].
+# the azimuths are taken from pi to 0. Several values of mu travel together as one block.
+# Intensities are stored as [block, layer, ring, azimuth, down or up].
 
 cdef struct Directions:
-    int fans, azimuths, inward  # the first `inward` azimuths point towards the axis
-    const fan* mu
-    const fan* sine
-    const fan* weight  # sums to 1
+    int blocks, azimuths, inward  # the first `inward` azimuths point towards the axis
+    const ordinates* mu
+    const ordinates* sine
+    const ordinates* weight  # sums to 1
     const float* arc  # [azimuth] dphi / pi
     const float* radial  # |mean of cos phi|
     const float* turn_in  # the phi term is s (A_outer - A_inner) (turn_out I - turn_in I_entry)
@@ -23,21 +23,29 @@ cdef struct Directions:
 
 cdef struct Passage:
     # One cell's coefficients for one azimuth: I = (source V + inflows) / outflow.
-    fan radial_gain, radial_inflow, per_outflow
+    ordinates radial_gain, radial_inflow, per_outflow
 
 cdef struct Crossing:
     # Those that are the same for all azimuths.
-    fan vertical_gain, vertical_inflow, turning
+    ordinates vertical_gain, vertical_inflow, turning
 
 cdef struct Transport:
-    Passage* passages  # [fan, layer, ring, azimuth]
-    Crossing* crossings  # [fan, layer, ring]
-    fan* vertical  # [ring, azimuth] intensity on the face that the sweep has reached
-    fan* turned  # [ring] intensity that has turned from inward to outward
-    fan* radial  # [azimuth]
+    Passage* passages  # [block, layer, ring, azimuth]
+    Crossing* crossings  # [block, layer, ring]
+    ordinates* vertical  # [ring, azimuth] intensity on the face that the sweep has reached
+    ordinates* turned  # [ring] intensity that has turned from inward to outward
+    ordinates* radial  # [azimuth]
 
 
-cdef inline fan exit_gain(fan depth) noexcept nogil:
+cdef ordinates* empty_blocks(Py_ssize_t count, Scratch scratch) except NULL nogil:
+    return <ordinates*>scratch.array(count, sizeof(ordinates))
+
+
+cdef ordinates* zero_blocks(Py_ssize_t count, Scratch scratch) except NULL nogil:
+    return <ordinates*>memset(empty_blocks(count, scratch), 0, count * sizeof(ordinates))
+
+
+cdef inline ordinates exit_gain(ordinates depth) noexcept nogil:
     """2 across a thin cell and 1 across a thick one.
 
     It is midway between the gain for pure absorption, which depends on the whole depth, and the
@@ -48,18 +56,18 @@ cdef inline fan exit_gain(fan depth) noexcept nogil:
 
 cdef void prepare_cell(
     const Cells* cells, const Directions* directions, int block, int layer, int ring,
-    const fan* slant, Crossing* crossing, Passage* passages,
+    const ordinates* slant, Crossing* crossing, Passage* passages,
 ) noexcept nogil:
     cdef float inner = cells.radii[ring], outer = cells.radii[ring + 1]
     cdef float thickness = cells.heights[layer + 1] - cells.heights[layer]
     cdef float opacity = cells.opacity[layer * cells.rings + ring]
     cdef float radial_depth = min(opacity / (0.5 * (inner + outer) * thickness), 1e6)
-    cdef fan lift = directions.mu[block] * <float>(0.5 * (outer + inner) * (outer - inner))
-    cdef fan sideways = directions.sine[block] * thickness, flow, gain
+    cdef ordinates upward = directions.mu[block] * <float>(0.5 * (outer + inner) * (outer - inner))
+    cdef ordinates sideways = directions.sine[block] * thickness, flow, gain
     cdef float entry, leave
     cdef int azimuth
-    crossing.vertical_gain = exit_gain(fan_of(opacity) / lift)
-    crossing.vertical_inflow = lift * crossing.vertical_gain
+    crossing.vertical_gain = exit_gain(block_of(opacity) / upward)
+    crossing.vertical_inflow = upward * crossing.vertical_gain
     crossing.turning = sideways * (outer - inner)
     for azimuth in range(directions.azimuths):
         entry = outer if azimuth < directions.inward else inner
@@ -68,7 +76,7 @@ cdef void prepare_cell(
         gain = exit_gain(slant[azimuth] * radial_depth)
         passages[azimuth].radial_gain = gain
         passages[azimuth].radial_inflow = flow * (gain * leave + (entry - leave))
-        passages[azimuth].per_outflow = fan_of(1) / (
+        passages[azimuth].per_outflow = block_of(1) / (
             flow * gain * leave + crossing.turning * directions.turn_out[azimuth]
             + crossing.vertical_inflow + opacity
         )
@@ -77,17 +85,17 @@ cdef void prepare_cell(
 cdef int prepare_transport(
     Transport* transport, const Cells* cells, const Directions* directions, Scratch scratch
 ) except -1 nogil:
-    cdef Py_ssize_t count = directions.fans * cells.layers * cells.rings, cell = 0
+    cdef Py_ssize_t count = directions.blocks * cells.layers * cells.rings, cell = 0
     cdef int azimuths = directions.azimuths, block, layer, ring, azimuth
-    transport.passages = <Passage*>scratch.empty(3 * FAN * count * azimuths)
-    transport.crossings = <Crossing*>scratch.empty(3 * FAN * count)
-    transport.vertical = <fan*>scratch.empty(FAN * cells.rings * azimuths)
-    transport.turned = <fan*>scratch.empty(FAN * cells.rings)
-    transport.radial = <fan*>scratch.empty(FAN * azimuths)
-    cdef fan* slant = <fan*>scratch.empty(FAN * azimuths)  # path per unit of radius
-    for block in range(directions.fans):
+    transport.passages = <Passage*>scratch.array(count * azimuths, sizeof(Passage))
+    transport.crossings = <Crossing*>scratch.array(count, sizeof(Crossing))
+    transport.vertical = empty_blocks(cells.rings * azimuths, scratch)
+    transport.turned = empty_blocks(cells.rings, scratch)
+    transport.radial = empty_blocks(azimuths, scratch)
+    cdef ordinates* slant = empty_blocks(azimuths, scratch)  # path per unit of radius
+    for block in range(directions.blocks):
         for azimuth in range(azimuths):
-            slant[azimuth] = fan_of(1) / (directions.sine[block] * directions.radial[azimuth])
+            slant[azimuth] = block_of(1) / (directions.sine[block] * directions.radial[azimuth])
         for layer in range(cells.layers):
             for ring in range(cells.rings):
                 prepare_cell(
@@ -98,12 +106,12 @@ cdef int prepare_transport(
     return 0
 
 
-cdef inline fan cross_cell(
+cdef inline ordinates cross_cell(
     const Directions* directions, int first, int last, Crossing crossing, const Passage* passages,
-    fan turning, fan* radial, fan* vertical, fan* field,
+    ordinates turning, ordinates* radial, ordinates* vertical, ordinates* field,
 ) noexcept nogil:
     """Solve one cell for a run of azimuths, and return the intensity that turns out of it."""
-    cdef fan mean
+    cdef ordinates mean
     cdef int azimuth
     for azimuth in range(first, last):
         mean = passages[azimuth].per_outflow * (
@@ -121,7 +129,7 @@ cdef inline fan cross_cell(
 
 cdef void sweep_layer(
     const Transport* shared, const Directions* all_directions, int rings, Py_ssize_t first_cell,
-    fan* field,
+    ordinates* field,
 ) noexcept nogil:
     """Cross one layer from the rim to the axis, and out again."""
     cdef Transport transport = shared[0]  # local copies, which no store can alias
@@ -129,12 +137,12 @@ cdef void sweep_layer(
     cdef int azimuths = directions.azimuths, ring, azimuth
     cdef Py_ssize_t cell
     for azimuth in range(directions.inward):
-        transport.radial[azimuth] = fan_of(0)
+        transport.radial[azimuth] = block_of(0)
     for ring in range(rings - 1, -1, -1):
         cell = first_cell + ring
         transport.turned[ring] = cross_cell(
             &directions, 0, directions.inward, transport.crossings[cell],
-            transport.passages + cell * azimuths, fan_of(0), transport.radial,
+            transport.passages + cell * azimuths, block_of(0), transport.radial,
             transport.vertical + ring * azimuths, field + 2 * cell * azimuths,
         )
     for azimuth in range(directions.inward, azimuths):
@@ -149,14 +157,14 @@ cdef void sweep_layer(
 
 
 cdef void sweep(
-    const Transport* transport, const Cells* cells, const Directions* directions, fan* field
+    const Transport* transport, const Cells* cells, const Directions* directions, ordinates* field
 ) noexcept nogil:
     """Replace source x V by the intensity it gives: down to the midplane, a mirror, and up."""
     cdef int block, layer
     cdef Py_ssize_t base
-    for block in range(directions.fans):
+    for block in range(directions.blocks):
         base = block * cells.layers * cells.rings
-        memset(transport.vertical, 0, cells.rings * directions.azimuths * sizeof(fan))
+        memset(transport.vertical, 0, cells.rings * directions.azimuths * sizeof(ordinates))
         for layer in range(cells.layers - 1, -1, -1):
             sweep_layer(transport, directions, cells.rings, base + layer * cells.rings, field)
         for layer in range(cells.layers):

@@ -8,11 +8,12 @@ cdef enum:
 cdef float[NODES] NODE = (leggauss(NODES)[0] + 1) / 2
 cdef float[NODES] NODE_WEIGHT = leggauss(NODES)[1] / 2
 
-# Opacity = amplitude exp(-R / h) e / (1 + sech2 e)^2, with e = exp(-|z| / H).
+# Opacity = amplitude exp(-R / h) e / (1 + sech2 e)^2, with e = exp(-|z| / H), outside the hole.
 cdef struct Dust:
     float amplitude
     float per_length  # 1 / h
     float per_height  # 1 / H
+    float hole
     float radius
     float top  # the dust above it is negligible
     int32_t sech2
@@ -92,25 +93,29 @@ cdef void add_depth(Dust dust, const Rays* rays, float* depth) noexcept nogil:
     """Add to `depth` the disc's optical depth along the rays, out to infinity.
 
     The opacity has a cusp at the midplane, and nearly one where a ray passes the axis, so the
-    quadrature breaks at both.
+    quadrature breaks at both. The second break widens to leave out the hole.
     """
     cdef Chords chords = find_chords(dust, rays)
-    cdef float[4][LANES] breaks
+    cdef Chords[3] stretches
     cdef int lane, stretch
-    cdef float start, end, midplane, axis
+    cdef float start, end, midplane, half_hole, enters, leaves
     for lane in range(LANES):
         start, end = chords.start[lane], chords.end[lane]
         midplane = clip(-rays.z[lane] / rays.cosine[lane], start, end)
-        axis = clip(-rays.along[lane] / rays.sine[lane], start, end)
-        breaks[0][lane] = start
-        breaks[1][lane] = min(midplane, axis)
-        breaks[2][lane] = max(midplane, axis)
-        breaks[3][lane] = end
+        half_hole = sqrtf(max(dust.hole * dust.hole - rays.across[lane] * rays.across[lane], ZERO))
+        enters = clip((-half_hole - rays.along[lane]) / rays.sine[lane], start, end)
+        leaves = clip((half_hole - rays.along[lane]) / rays.sine[lane], start, end)
+        stretches[0].start[lane] = start
+        stretches[0].end[lane] = min(midplane, enters)
+        stretches[1].start[lane] = midplane if midplane < enters else leaves
+        stretches[1].end[lane] = enters if midplane < enters else max(midplane, leaves)
+        stretches[2].start[lane] = max(midplane, leaves)
+        stretches[2].end[lane] = end
     for stretch in range(3):
         if dust.sech2:  # a constant flag spares the exponential disc a second exp
-            integrate(dust, True, rays, breaks[stretch], breaks[stretch + 1], depth)
+            integrate(dust, True, rays, stretches[stretch].start, stretches[stretch].end, depth)
         else:
-            integrate(dust, False, rays, breaks[stretch], breaks[stretch + 1], depth)
+            integrate(dust, False, rays, stretches[stretch].start, stretches[stretch].end, depth)
 
 
 cdef inline float distance_to_depth(float depth, float local, float decay) noexcept nogil:
@@ -126,6 +131,7 @@ cdef void shorten_flight(Dust dust, const Rays* rays, Stream* stream, float* fli
     This is delta tracking, so it is exact. ln(opacity) is concave along any ray, so its tangent
     at any point bounds it from above. A packet flies through that bound's exponential medium,
     and collides with probability opacity / bound; else it goes on with the tangent there.
+    The bound ignores the hole, in which no packet collides.
     """
     cdef Chords chords = find_chords(dust, rays)
     cdef float[LANES] distance, bound, collision_luck, depth_luck
@@ -145,7 +151,9 @@ cdef void shorten_flight(Dust dust, const Rays* rays, Stream* stream, float* fli
             radius = sqrtf(along * along + rays.across[lane] * rays.across[lane])
             z = rays.z[lane] + distance[lane] * rays.cosine[lane]
             local = opacity(dust, radius, z, dust.sech2)
-            collides = flying[lane] & (collision_luck[lane] * bound[lane] < local)
+            collides = (
+                flying[lane] & (collision_luck[lane] * bound[lane] < local) & (radius >= dust.hole)
+            )
             flight[lane] = min(flight[lane], distance[lane] if collides else NEVER)
 
             decay = (

@@ -1,0 +1,105 @@
+"""Fit the factors of rt_core/factors.py: the least error at level 0, for a given number of nodes.
+
+python -m benchmarks.factors [--galaxies N] [--steps N]
+
+The reference is the engine's own finest level, which has no noise; `benchmarks.engine` holds the
+result to Monte Carlo images of other galaxies. Run this after a change to the meshes, and copy
+the values that it prints.
+"""
+
+import argparse
+
+import numpy as np
+from scipy.optimize import least_squares
+from threadpoolctl import threadpool_limits
+
+from rt_core.factors import FITTED, Factors
+
+from . import references
+
+SEED = 2027  # used by no other benchmark or test
+FINEST = 4
+FAINTEST = 5e-5  # of the peak
+SAMPLE = 500  # pixels of each image
+PRICE = 1.0  # of as many nodes as there are now, in units of an image's tolerated error
+STIFFNESS = 0.5  # the same for a change of one e-fold in a factor, which holds the idle ones
+
+
+class Target:
+    """One galaxy's reference pixels, and the error tolerated in each: 0.3% to 2%, by brightness."""
+
+    def __init__(self, galaxy, inclination, fwhm, rng):
+        self.galaxy, self.inclination, self.fwhm, self.pixel = galaxy, inclination, fwhm, fwhm / 2.5
+        radius = max(part.radius for part in (*galaxy.stars, *galaxy.dust))
+        height = radius * abs(np.cos(np.radians(inclination))) + 0.7 * radius
+        self.shape = tuple(2 * int(half / self.pixel) + 9 for half in (height, radius))
+        image = self.draw(FITTED, FINEST)[0]
+        share = image.ravel() / image.max()
+        lit = np.flatnonzero(share > FAINTEST)
+        chance = share[lit] ** 0.3  # or the many faint pixels would crowd out the bright ones
+        self.pixels = rng.choice(lit, SAMPLE, p=chance / chance.sum())
+        self.exact = image.take(self.pixels)
+        self.tolerance = 0.003 * self.exact * share[self.pixels] ** -0.2
+        self.nodes = self.draw(FITTED)[1]
+
+    def draw(self, factors, level=0):
+        engine = references.fitting_engine(
+            self.galaxy, self.shape, self.pixel, self.fwhm, level, factors
+        )
+        rays = engine.trace(self.galaxy, self.inclination)
+        image = references.into_pixels(rays, self.shape, self.pixel)
+        return references.blurred(image, self.pixel, self.fwhm), rays.nodes
+
+    def score(self, factors):
+        """The pixels' errors, scaled so that their norm is the rms, and the relative cost."""
+        image, nodes = self.draw(factors)
+        errors = (image.take(self.pixels) - self.exact) / self.tolerance / np.sqrt(SAMPLE)
+        return errors, nodes / self.nodes
+
+
+def make_targets(count):
+    rng = np.random.default_rng(SEED)
+    wide = [(*pair, references.FWHM) for pair in references.random_galaxies(count // 2, SEED)]
+    return [Target(*view, rng) for view in wide + references.real_galaxies(count // 2, SEED)]
+
+
+def report(targets, factors):
+    errors, costs = zip(*(target.score(factors) for target in targets), strict=True)
+    median, most, worst = np.percentile(np.linalg.norm(errors, axis=1), [50, 90, 100])
+    print(
+        f"rms error over the tolerance: median {median:.2f}, 90% under {most:.2f}, "
+        f"worst {worst:.2f}; median nodes {np.median(costs):.2f} of the present"
+    )
+
+
+def fit(targets, steps):
+    def factors_at(logs):
+        pairs = zip(vars(FITTED).items(), np.exp(logs), strict=True)
+        return Factors(**{name: value * change for (name, value), change in pairs})
+
+    def residuals(logs):
+        errors, costs = zip(*(target.score(factors_at(logs)) for target in targets), strict=True)
+        # An image counts less than its squared error once that is large, so no one galaxy rules.
+        errors = np.array(errors) / (1 + np.square(errors).sum(1, keepdims=True) / 4) ** 0.25
+        return np.concatenate([errors.ravel(), PRICE * np.sqrt(costs), STIFFNESS * logs])
+
+    def jacobian(logs, step=0.05):
+        here = residuals(logs)
+        return np.transpose([residuals(logs + d) - here for d in step * np.eye(len(logs))]) / step
+
+    start = np.zeros(len(vars(FITTED)))
+    return factors_at(least_squares(residuals, start, jacobian, max_nfev=steps).x)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--galaxies", type=int, default=100)
+    parser.add_argument("--steps", type=int, default=5)
+    arguments = parser.parse_args()
+    with threadpool_limits(1):
+        targets = make_targets(arguments.galaxies)
+        report(targets, FITTED)
+        best = fit(targets, arguments.steps)
+        report(targets, best)
+    for name, value in vars(best).items():
+        print(f"{name} = {value:.3g}")
