@@ -218,9 +218,11 @@ def test_the_chip_that_holds_the_target_is_read_with_its_own_maps(tmp_path, suff
         assert "extension SCI,2" in seen.notes
 
 
-def test_each_band_of_one_file_has_its_own_noise(tmp_path):
-    hdus = [extension(band, IMAGE, WCS) for band in "GR"]
-    hdus += [extension("G_ERR", 4 * FLAT), extension("R_ERR", 5 * FLAT)]
+@pytest.mark.parametrize("names", ["G R G_ERR R_ERR", "G ERR R ERR", "R SKY RMS"])
+def test_each_band_of_one_file_has_its_own_noise(tmp_path, names):
+    *others, own = names.split()
+    hdus = [extension(name, IMAGE if len(name) == 1 else 4 * FLAT, WCS) for name in others]
+    hdus.append(extension(own, 5 * FLAT))
     several(tmp_path / "a.fits", *hdus)
     assert np.all(read(tmp_path / "a.fits[R]", sigma=None).sigma == 5)
 

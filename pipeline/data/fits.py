@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -144,21 +143,18 @@ class Plane:
 
     @property
     def others(self) -> list["Plane"]:
-        """The maps that go with this image: those of its shape, before the next of its kind."""
+        """The file's other images of this shape, but for those that go with another chip or band."""
         planes = _planes(split_extension(self.path)[0], self.hdus)
-        alike = [plane for plane in planes if plane.hdu.shape == self.hdu.shape]
-        twins = [plane for plane in alike if not plane.role and plane.hdu is not self.hdu]
-        if any(twin.name == self.name and twin.hdu.ver != self.hdu.ver for twin in twins):
+        place = [plane.hdu for plane in planes].index(self.hdu)
+        alike = [p for p in planes[place + 1 :] + planes[:place] if p.hdu.shape == self.hdu.shape]
+        if any(plane.name == self.name and plane.hdu.ver != self.hdu.ver for plane in alike):
             alike = [plane for plane in alike if plane.hdu.ver == self.hdu.ver]
-        elif twins:  # R, R_ERR, G, G_ERR; or else SCI, ERR, SCI, ERR
-            named = [plane for plane in alike if set(self.words) < set(plane.words)]
-            foreign = [set(twin.words) for twin in twins if twin.name != self.name]
-            alike = [
-                p for p in alike if not any(words < set(p.words) for words in foreign if words)
-            ]
-            after = alike[[plane.hdu for plane in alike].index(self.hdu) + 1 :] if not named else []
-            alike = named or list(takewhile(lambda plane: bool(plane.role), after))
-        return [plane for plane in alike if plane.hdu is not self.hdu]
+        foreign = [set(p.words) for p in alike if not p.role and not set(p.words) <= {*self.words}]
+        nearest: dict[str, Plane] = {}  # G, ERR, R, ERR
+        for plane in alike:
+            if not any(words < set(plane.words) for words in foreign):  # G, R, G_ERR, R_ERR
+                nearest.setdefault(plane.name, plane)
+        return list(nearest.values())
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -188,9 +184,11 @@ class Plane:
         with reading(self.path), np.errstate(invalid="ignore"):
             pixels = np.array(self.hdu.section[index][:, columns], dtype=float)
         header = self.hdu.header
-        if isinstance(header.get("BLANK"), int) and self.hdu.section.dtype.kind in "iu":
+        if isinstance(header.get("BLANK"), int) and header["BITPIX"] > 0:
             # astropy leaves it in unsigned and in compressed integers
-            pixels[pixels == header["BLANK"] + header.get("BZERO", 0)] = np.nan
+            step = header.get("BSCALE", 1)
+            blank = header["BLANK"] * step + header.get("BZERO", 0)
+            pixels[abs(pixels - blank) < abs(step) / 2] = np.nan
         if "BSOFTEN" in header:  # Pan-STARRS stores asinh magnitudes
             if np.any(abs(pixels) > 50):
                 raise InputError(

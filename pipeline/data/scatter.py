@@ -7,7 +7,7 @@ from ..arrays import Bools, Floats
 from ..errors import InputError
 
 UNDERSTATED = 2.0
-OVERSTATED = 4.0  # a sigma may be raised on purpose, to allow for the galaxy's own structure
+OVERSTATED = 3.0  # a sigma may be raised on purpose, to allow for the galaxy's own structure
 FAR_OVERSTATED = 30.0
 FEWEST_BLOCKS = 100
 CORRELATED = 4  # pixels: resampling moves noise this far, and no further
