@@ -46,6 +46,8 @@ SAVED = {
     "vizier's sexagesimal": "Name\tRAJ2000\tDEJ2000\tDist\tD25\tE(B-V)\n"
     ' \t"h:m:s"\t"d:m:s"\t\t\t\nFGC 79\t00 41 54.48\t+41 57 14.4\t160\t60\t0.06\n'
     "B\t17 02 00\t-00 30 00\t1700.25\t\t\n",
+    "two units": "name,ra_h,ra,dec,dist_pc,dist_Mpc,d25,ebv\n"
+    "FGC 79,0,10.477,41.954,1,160,60,0.06\nB,17,255.5,-0.5,1,1700.25,,\n",
     "hyperleda": "objname\tal2000\tde2000\tlogd25\tdistance\tebv\n"
     "FGC 79\t0.69846667\t41.954\t1\t160\t0.06\nB\t17.0333333\t-0.5\t\t1700.25\t\n",
 }
@@ -142,6 +144,8 @@ def test_names_in_any_script_get_files_of_their_own():
         ),
         (CLEAN.replace(".", ","), "line 2 has 9 values under 6 column names"),
         ("# distance is in kpc\n" + CLEAN, "a comment seems to put column distance in kpc"),
+        ("# Sizes in arcmin\n" + CLEAN, "a comment seems to put column d25 in arcmin"),
+        ("name ra dec distance d25\n# kpc arcmin\nA 1 2 3 4", "2 units under 5 column names"),
         ("<VOTABLE><RESOURCE>", "is not valid VOTABLE"),
         (CLEAN.replace("dec", "lat"), "has no column dec"),
         (CLEAN.replace("d25", "RA"), "more than one column ra"),

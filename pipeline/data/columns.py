@@ -29,6 +29,7 @@ UNIT = "|".join(
         ),
     ]
 )
+IN_PROSE = {"arcsec": "units|positions|offsets|sizes|diameters", "km/s": "units|velocit(?:y|ies)"}
 HOW_TO_NAME = "name the columns: --column KEY=HEADING for targets, data.columns for velocities"
 Names = Mapping[str, Sequence[str]]
 
@@ -88,7 +89,8 @@ class Columns:
     def _scale(self, name: str, unit: str) -> float:
         written, heading = self.units[name], self.headings.get(name, name)
         if not written:
-            told = rf"(?i)\b{re.escape(heading)}\b.*?(?:\bin |[(\[]|[:=] *)([a-z][\w/^-]*)"
+            subject = f"{re.escape(heading)}s?|{IN_PROSE.get(unit, 'units')}"
+            told = rf"(?i)\b(?:{subject})\b.*?(?:\bin |[(\[]|[:=] *)([a-z][\w/^-]*)"
             for word in re.findall(told, self.remarks):
                 if is_unit(word) and _factor(word, unit) not in (None, 1):
                     raise InputError(
@@ -160,8 +162,7 @@ class Wanted:
         for name, others in self.spellings.items():
             free = ([i for i in positions(word) if i not in taken] for word in (name, *others))
             indices = next(filter(None, free), [])
-            # VizieR puts its own _RAJ2000, in degrees, beside the catalogue's RAJ2000
-            found.setdefault(name, [i for i in indices if header[i][0] == "_"] or indices)
+            found.setdefault(name, _plainest(header, indices))
         return {name: found[name] for name in self.spellings if found[name]}
 
     def choose(self, header: Sequence[str]) -> dict[str, int]:
@@ -204,6 +205,17 @@ class Wanted:
     def limit(self, rows: int) -> None:
         if rows > self.max_rows:
             raise InputError(f"{self.path} has more rows than the limit of {self.max_rows:,}")
+
+
+def _plainest(header: Sequence[str], indices: list[int]) -> list[int]:
+    """Of columns of one name: VizieR's own _RAJ2000, then x_arcsec, then x rather than x_pix."""
+    units = {i: name_and_unit(header[i])[1] for i in indices}
+    preferred = (
+        [i for i in indices if header[i].startswith("_")],
+        [i for i in indices if str(parse_unit(units[i])) in ("arcsec", "deg", "km / s", "Mpc")],
+        [i for i in indices if not units[i]],
+    )
+    return next(filter(None, preferred), indices) if indices[1:] else indices
 
 
 def _factor(written: str, unit: str) -> float | None:

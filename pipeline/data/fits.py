@@ -143,7 +143,7 @@ class Plane:
 
     @property
     def others(self) -> list["Plane"]:
-        """The file's other images of this shape, but for those that go with another chip or band."""
+        """The file's other images of this shape, less those of another chip or band."""
         planes = _planes(split_extension(self.path)[0], self.hdus)
         place = [plane.hdu for plane in planes].index(self.hdu)
         alike = [p for p in planes[place + 1 :] + planes[:place] if p.hdu.shape == self.hdu.shape]

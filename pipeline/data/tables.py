@@ -117,6 +117,16 @@ def _from_text(lines: list[str], wanted: Wanted) -> Columns:
             continue
         if not rows and (stated := _row_of_units(row, len(header))):
             units = stated
+        elif (
+            not rows
+            and row[0] == "#"
+            and row[2:]
+            and all(is_unit(c.strip("()[]")) for c in row[1:])
+        ):
+            raise InputError(
+                f"{wanted.path}, line {start + number} has {len(row) - 1} units under "
+                f"{len(header)} column names; write - for a column that has none"
+            )
         elif not NOT_DATA.match(row[0]):
             rows[start + number] = row
     if all(len(row) == len(header) + 1 for row in rows.values()) and _counts_rows(rows.values()):

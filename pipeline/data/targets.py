@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import category, normalize
 
 import numpy as np
 from astropy.coordinates import SkyCoord
@@ -51,7 +52,8 @@ class TargetList(NamedTuple):
 
 def file_stem(name: str) -> str:
     """A name made safe for file systems and shells. Letters of any script stay."""
-    stem = re.sub(r"(?:[^\w.+-]|_)+", "_", name).strip("_.-")
+    kept = (c if c in ".+-" or category(c)[0] in "LMN" else "_" for c in normalize("NFC", name))
+    stem = re.sub("_+", "_", "".join(kept)).strip("_.-")
     return stem.encode()[:100].decode(errors="ignore") or "galaxy"
 
 
