@@ -59,21 +59,31 @@ def _lines(draft: Draft, folder: Path) -> Iterator[str]:
     contents = _plain(draft.contents, folder)
     for name in sorted(contents, key=lambda name: ORDER.index(name if name in ORDER else "...")):
         section = contents[name]
-        if not isinstance(section, dict):
+        if isinstance(section, list) and section and isinstance(section[0], dict):
+            yield "\n" + _line(name, "", draft.comments.get(name))
+            for index, item in enumerate(section):
+                first, *rest = _keys(item, f"{name}.{index}.", draft.comments, "    ")
+                yield from (f"  - {first[4:]}", *rest)
+        elif not isinstance(section, dict):
             yield _line(name, to_yaml(section, inline=True), draft.comments.get(name))
         elif section:
             yield "\n" + _line(name, "", draft.comments.get(name))
-            for key, value in section.items():
-                comment = draft.comments.get(f"{name}.{key}")
-                yield _line(f"  {key}", to_yaml(value, inline=True), comment)
-            for dotted, comment in draft.comments.items():
-                if dotted.startswith(f"{name}.") and (key := dotted.split(".")[1]) not in section:
-                    yield f"  # {key}: {comment}"
+            yield from _keys(section, f"{name}.", draft.comments, "  ")
+
+
+def _keys(
+    section: dict[str, Any], prefix: str, comments: Mapping[str, str], indent: str
+) -> Iterator[str]:
+    for key, value in section.items():
+        yield _line(indent + key, to_yaml(value, inline=True), comments.get(prefix + key))
+    for dotted, comment in comments.items():
+        if dotted.startswith(prefix) and (key := dotted.removeprefix(prefix)) not in section:
+            yield f"{indent}# {key}: {comment}"
 
 
 def _line(key: str, value: str, comment: str | None) -> str:
     line = f"{key}: {value}".rstrip()
-    return f"{line:{COMMENT_COLUMN}}  # {comment}" if comment else line
+    return f"{line:{COMMENT_COLUMN}}  # {' '.join(comment.splitlines())}" if comment else line
 
 
 def _plain(value: Any, folder: Path) -> Any:

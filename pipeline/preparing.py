@@ -54,7 +54,8 @@ def init(
     """Write a commented config for a galaxy's data files, with ranges guessed from them.
 
     `output` is a .yaml file, or a folder for one. `settings` is a part of a config, such as
-    {"target": {"distance": 70 * u.Mpc}}, and `overrides` are "a.b=v" laid over it.
+    {"target": {"distance": 70 * u.Mpc}}, and `overrides` are "a.b=v" laid over it. Several
+    images give one joint config; `data` may then be a list, with a section for each.
     """
     from .data.targets import file_stem
 
@@ -64,6 +65,8 @@ def init(
         raise InputError("name a data file")
     stated = as_written(settings or {}, None)
     name = sources[0].name.partition(".fit")[0].removesuffix(sources[0].suffix)
+    if sources[1:] and names_a_config(Path(output)):
+        name = Path(output).stem
     given = {"data": {}, "target": {}, **stated, "name": stated.get("name") or name}
     given = overridden(given, overrides)
     given["model"] = kind_named(given.get("model") or DEFAULT_KIND)

@@ -24,6 +24,10 @@ SEARCHED_BINS = 600**2
 NO_GALAXY = "no galaxy shows at the target's position"
 
 
+class NoGalaxyError(InputError):
+    """Beside other images, one that does not show the galaxy can still be fitted."""
+
+
 def half_sides(
     read: Callable[[float], Observation], target: ImageTarget, pixel_scale: float, longest: int
 ) -> Floats:
@@ -38,7 +42,7 @@ def half_sides(
     square = max(BOX * (catalogue or found.radius / pixel_scale), NARROWEST)
     if not found.detected:
         if not catalogue:
-            raise InputError(
+            raise NoGalaxyError(
                 f"{NO_GALAXY}; check the position, "
                 "or, to fit it anyway, write a config that gives target.d25"
             )

@@ -7,10 +7,14 @@ from scipy import ndimage
 
 from ..arrays import Floats
 from ..config.image import ImageTarget
+from ..errors import InputError
 from .ellipses import Ellipse
 from .observation import Observation
 from .outline import Outline, outline
 from .smoothing import Binned, SkyPlane
+
+RADII = (0.1, 500.0)  # kpc; no disc is smaller or larger
+D25_RANGE = (0.2, 15.0)  # in measured diameters; a shallow image shows less than the catalogue
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +88,28 @@ def measure(observation: Observation, target: ImageTarget | None = None) -> Meas
         detected=found is not None,
         leaves_frame=leaves_frame,
     )
+
+
+def require_plausible(found: Measurement, target: ImageTarget) -> None:
+    """Refuse a `d25` or a distance that is plainly at odds with the galaxy's measured size."""
+    if not found.detected:
+        return
+    across = 2 * found.radius
+    least, most = D25_RANGE[0] * across, D25_RANGE[1] * 2 * found.outer_radius
+    if target.d25 and not least < target.d25 < most:
+        raise InputError(
+            f"target.d25 = {target.d25:g} arcsec, but the galaxy is "
+            f"{'over ' * found.leaves_frame}{across:.0f} arcsec across; if it is in another "
+            "unit, say so, as in '2.5 arcmin', and check the position and the pixel scale"
+        )
+    kpc = 1000 * target.angular_distance * np.radians(found.radius / 3600)
+    if not RADII[0] < kpc < RADII[1]:
+        likely = "a redshift goes under target.redshift" if kpc < 1 else "it is not a velocity"
+        raise InputError(
+            f"at a target.distance of {target.luminosity_distance:g} Mpc, this galaxy of "
+            f"{across:.0f} arcsec would be {2 * kpc:.2g} kpc across. "
+            f"The distance is in Mpc: {likely}"
+        )
 
 
 def _aperture_radii(image: Binned, edge: Ellipse, target: Floats) -> Floats:

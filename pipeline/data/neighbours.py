@@ -22,6 +22,7 @@ ULTRAVIOLET = 3000.0  # Angstrom; below it stars are rare, and a disc is made of
 # By how much a peak must outshine what lies around it:
 POINT_LIKE = 3.0
 ON_DISC = 1.4  # to be a star in front of a disc of old stars
+IN_PLANE = 2.0  # or of its mid-plane, where its own knots lie
 CLOSE = 1.3  # to be a source of its own, close to the galaxy
 SPIKED = 200.0  # sigma; fainter stars are not searched for spikes
 RUNGS = 4  # rings to each factor of 1.5 in radius
@@ -67,12 +68,15 @@ class Peaks(NamedTuple):
         known = ndimage.map_coordinates(self.smoothed.covered, at, order=0)
         return np.where(known, ndimage.map_coordinates(values, at, order=1), np.nan)
 
+    def ridge(self, radius: float) -> Floats:
+        """The height above the sky of the highest ridge through each, this far to both sides."""
+        ring = self.rings(self.smoothed.rate, np.array([radius]))[:, 0]
+        heights = np.fmin(*np.split(ring, 2, axis=1)) - self.smoothed.sky[self.bins][:, None]
+        return np.asarray(np.fmax.reduce(heights, axis=1, initial=0))
+
     def stand_out(self, contrast: Floats | float, radius: float = NARROWEST) -> Bools:
-        """Above the highest ridge through it: a disc's tip, or a lane's far side, is no source."""
-        sky = self.smoothed.sky[self.bins]
-        ring = self.rings(self.smoothed.rate, np.array([radius]))[:, 0] - sky[:, None]
-        ridge = np.fmin(*np.split(ring, 2, axis=1))
-        return self.above(sky + contrast * np.fmax.reduce(ridge, axis=1, initial=0))
+        """A disc's tip, or a dust lane's far side, lies on a ridge, and is no source."""
+        return self.above(self.smoothed.sky[self.bins] + contrast * self.ridge(radius))
 
 
 def find_neighbours(observation: Observation, target: ImageTarget | None = None) -> list[Ellipse]:
@@ -99,18 +103,17 @@ def find_neighbours(observation: Observation, target: ImageTarget | None = None)
     cleared = without(point_like)
     galaxy, outskirts = _galaxy(cleared, target, image.blur)
     if old_stars:
-        star = point_like | peaks.stand_out(ON_DISC)
+        plane = _stretched(galaxy, 2, 0.4).radius(*peaks.pixels) < 1
+        star = point_like | peaks.stand_out(np.where(plane, IN_PLANE, ON_DISC))
     else:
         body = covered_by([galaxy], shape) & cleared.good
         brightest = np.max((sharp.rate - sharp.sky)[body], initial=0)
         star = point_like & (peaks.excess > POINT_LIKE * brightest)
-        minor, major = galaxy.semi_axes
-        in_line = (
-            Ellipse.at(galaxy.centre, 3 * major, minor, galaxy.angle).radius(*peaks.pixels) < 1
-        )
+        in_line = _stretched(galaxy, 3, 1).radius(*peaks.pixels) < 1
         if (knots := point_like & in_line & ~star).any():
             galaxy, outskirts = _galaxy(without(point_like & ~knots), target, image.blur)
     inside = galaxy.radius(*peaks.pixels) < 1
+    outskirts = _stretched(outskirts, 1.4, 1)  # a disc's faint ends may break up
     star &= np.hypot(*peaks.pixels - galaxy.centre[:, None]) > nucleus
     sources = peaks.where(np.where(inside, star, point_like | _apart(peaks, galaxy)))
     shapes = _circles(sources, outskirts)
@@ -126,7 +129,8 @@ def find_neighbours(observation: Observation, target: ImageTarget | None = None)
         return shapes
     wide = Smoothed(image, 3 * sharp.width / step, sharp.plane)
     peaks = Peaks.of(wide, image.exposure == 0)
-    outside = galaxy.radius(*peaks.pixels) >= 1
+    in_plane = _stretched(galaxy, 2, 1)
+    outside = np.minimum(galaxy.radius(*peaks.pixels), in_plane.radius(*peaks.pixels)) >= 1
     return shapes + _circles(peaks.where(outside & _apart(peaks, galaxy)), outskirts)
 
 
@@ -149,6 +153,11 @@ def _galaxy(
     galaxy = Ellipse.at(edge.centre, major, minor, angle).padded(blur)
     wider = found and found.outskirts.semi_axes.prod() > galaxy.semi_axes.prod()
     return galaxy, found.outskirts if found and wider else galaxy
+
+
+def _stretched(ellipse: Ellipse, along: float, across: float) -> Ellipse:
+    minor, major = ellipse.semi_axes
+    return Ellipse.at(ellipse.centre, along * major, across * minor, ellipse.angle)
 
 
 def _apart(peaks: Peaks, galaxy: Ellipse) -> Bools:
@@ -175,17 +184,21 @@ def _radii(peaks: Peaks, galaxy: Ellipse | None) -> Floats:
     rungs = int(RUNGS * np.log(WIDEST / NARROWEST) / np.log(1.5))
     ladder = NARROWEST * 1.5 ** (np.arange(rungs) / RUNGS)
     radii = np.full(peaks.excess.size, ladder[-1])
-    # A galaxy's own light never levels off, but a star's wings fall at least as r^-3.
+    # A galaxy's own light never levels off, but a star's wings fall about as r^-3.
     first = _median(peaks.rings(smoothed.rate, ladder[:1]))[:, 0] - smoothed.sky[peaks.bins]
     compact = first < peaks.excess / POINT_LIKE
     distance = np.zeros(radii.size) if galaxy is None else galaxy.radius(*peaks.pixels)
     steep = distance < np.where(compact, 2, 1)
+    disc = peaks.ridge(2 * NARROWEST)
+    bright = peaks.excess > POINT_LIKE**2 * disc  # and maybe saturated
+    wing = np.maximum(peaks.excess - disc, 0) * np.where(bright, 1, 0.3)
     growing = np.arange(radii.size)
     for radius in ladder:
         left = peaks.where(growing)
         sky, pair = smoothed.sky[left.bins], radius * np.array([1, 1.5])
         inner, outer = np.fmax(_median(left.rings(smoothed.rate, pair)).T, sky)
-        inner = np.minimum(inner, np.where(steep[growing], outer + left.excess / radius**3, np.inf))
+        most = wing[growing] / radius**3
+        inner = np.where(steep[growing], outer + np.clip(inner - outer, most / 10, most), inner)
         variance = _median(left.rings(smoothed.variance, pair[:1]))[:, 0]
         variance = np.fmin(variance, smoothed.variance[left.bins])
         level = smoothed.significance(outer, inner, variance) < LEVEL

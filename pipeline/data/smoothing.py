@@ -37,25 +37,27 @@ class Binned:
         low = np.clip(np.ceil(observation.centre - half_side), 0, sides).astype(int)
         high = np.clip(observation.centre + half_side + 1, 0, sides).astype(int)
         window = np.s_[low[1] : high[1], low[0] : high[0]]
-        step = step or int(np.ceil(np.sqrt(np.prod(high - low) / BINS)))
-
-        def summed(pixels: Floats | Bools, used: Bools = observation.good) -> Floats:
-            sums = np.where(used[window], pixels[window], 0.0)
-            for axis in (1, 0) if step > 1 else ():
-                sums = np.add.reduceat(sums, np.arange(0, sums.shape[axis], step), axis)
-            return sums
-
-        first, present = low + (step - 1) / 2, observation.response > 0
+        good, sigma = observation.good[window], observation.sigma
+        step = step or _step(good.size)
+        first = low + (step - 1) / 2
         return cls(
-            summed(observation.data),
-            summed(observation.response),
-            None if observation.sigma is None else summed(observation.sigma**2),
-            summed(present, present) > 0,
+            box_sums(observation.data[window] * good, step),
+            box_sums(observation.response[window] * good, step),
+            None if sigma is None else box_sums(np.where(good, sigma[window], 0) ** 2, step),
+            box_sums(observation.response[window], step) > 0,
             step,
             first,
             (observation.centre - first) / step,
             core_width(observation.psf) / step,
         )
+
+    @classmethod
+    def of_pixels(cls, pixels: Floats, sigma: float) -> Self:
+        """A bare image, NaN where it has no data, with its first pixel for a target."""
+        step, good = _step(pixels.size), np.isfinite(pixels)
+        counts, first = box_sums(good.astype(float), step), np.full(2, (step - 1) / 2)
+        data = box_sums(np.where(good, pixels, 0), step)
+        return cls(data, counts, counts * sigma**2, counts > 0, step, first, -first / step, 0.0)
 
     @property
     def offsets(self) -> tuple[Floats, Floats]:
@@ -66,6 +68,17 @@ class Binned:
 
     def in_pixels(self, ellipse: Ellipse) -> Ellipse:
         return Ellipse(self.first + self.step * ellipse.centre, ellipse.matrix * self.step**2)
+
+
+def _step(pixels: int) -> int:
+    return max(int(np.ceil(np.sqrt(pixels / BINS))), 1)
+
+
+def box_sums(values: Floats, side: int) -> Floats:
+    """The last row and column of boxes may be smaller."""
+    for axis in (1, 0) if side > 1 else ():
+        values = np.add.reduceat(values, np.arange(0, values.shape[axis], side), axis)
+    return values
 
 
 class SkyPlane(NamedTuple):

@@ -1,21 +1,18 @@
-"""A sample's table of targets, and the image that holds each one."""
+"""A sample's table of targets."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import category, normalize
 
 import numpy as np
-from astropy.coordinates import SkyCoord
 
 from ..arrays import Floats
 from ..config.base import to_degrees
 from ..errors import InputError
 from .columns import Columns
-from .fits import open_plane
-from .geometry import pixel_of
 from .tables import read_table
 
 COLUMNS = {
@@ -114,34 +111,3 @@ def _require_a_true_distance(table: Columns, also_an_option: bool) -> None:
         f"{table.path}: the column '{heading}' {doubt}, and may be a cone search's offset. If it "
         f"is in Mpc, pass --column distance={heading}; to leave it unused, pass --column distance="
     )
-
-
-class Atlas:
-    """Several images, of which each header is read once."""
-
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.paths = paths
-        self.footprints = {}
-        for path in paths if len(paths) > 1 else ():
-            with open_plane(path) as plane:
-                if plane.wcs is not None:
-                    self.footprints[path] = plane.wcs, np.array(plane.shape[::-1])
-
-    def holding(self, ra: Any, dec: Any) -> Path:
-        """The image whose centre is nearest to the position, among those that contain it."""
-        if len(self.paths) == 1:
-            return self.paths[0]
-        if not self.paths:
-            raise InputError("name an image, on the command line or in the table's image column")
-        try:
-            position = SkyCoord(PARSERS["ra"](ra), PARSERS["dec"](dec), unit="deg")
-        except (TypeError, ValueError):
-            raise InputError("to choose among several images, give a valid ra and dec") from None
-        offsets = {
-            path: (pixel_of(position, wcs) + 0.5) / sides - 0.5
-            for path, (wcs, sides) in self.footprints.items()
-        }
-        inside = [path for path, offset in offsets.items() if np.all(abs(offset) < 0.5)]
-        if not inside:
-            raise InputError(f"none of the {len(self.paths)} images contains the target")
-        return min(inside, key=lambda path: float(np.hypot(*offsets[path])))

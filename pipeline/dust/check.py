@@ -1,114 +1,184 @@
-"""What `check` says and draws of an image: data, mask, and a first model."""
+"""What `check` says and draws of each image: data, mask, a first model, noise and PSF."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import AsinhNorm
-from matplotlib.figure import Figure
+from matplotlib.colors import AsinhNorm, LogNorm
 from matplotlib.patches import Ellipse
 
 from ..arrays import Arrays, Floats
-from ..data.measure import Measurement
+from ..data.measure import Measurement, measure
 from ..data.observation import Observation
 from ..data.psf import FWHM_PER_SIGMA, core_width
-from ..data.smoothing import Binned, Smoothed
+from ..data.smoothing import Binned, SkyPlane, Smoothed
 from ..drafts import Inspection
 from ..inference import priors
 from ..report.sky import draw_compass, show_image
-from ..report.style import ORANGE, PAGE, SKY, literal, new_figure
+from ..report.style import BLUE, GREY, ORANGE, PAGE, SKY, literal, new_figure
 from .config import DustConfig
 from .model import DustModel
+from .observation import Exposure
+from .pilot import lay_cells, rough_model
 
-TRIED_PIXELS = 3e6  # models are tried until they add up to this many pixels
-FEWEST_TRIES, MOST_TRIES = 10, 300
+WIDTH = 2 * PAGE  # inches
+FAINTEST = 1e-7  # of the PSF's peak
 
 
-def describe(observation: Observation, found: Measurement) -> str:
+def describe(model: DustModel) -> str:
+    lines = []
+    for image in model.images:
+        own = _lines(image.observation, image.found)
+        lines += [f"Image {image.name}:", *(f"  {line}" for line in own)] if image.suffix else own
+    return "\n".join([*lines, *_doubts(model)])
+
+
+def _lines(observation: Observation, found: Measurement) -> list[str]:
     rows, columns = observation.data.shape
     likelihood = "Cash" if observation.sigma is None else "Gaussian"
     unit = f" {observation.rate_unit}".rstrip()
+    sky = f"Sky: {found.sky:.3g} a pixel"
+    if found.sky_x or found.sky_y:
+        sky += f", with slopes of {found.sky_x:.2g} and {found.sky_y:.2g} along x and y"
     lines = [
         *observation.notes.splitlines(),
         f"Cut-out: {columns} x {rows} pixels of {observation.pixel_scale:.3g} arcsec, "
         f"{observation.good.sum()} of them fitted, with the {likelihood} likelihood.",
+        f"{sky}.",
         f"Galaxy: {2 * found.radius:.0f} arcsec across at position angle {found.pa:.0f}, "
-        f"axis ratio {found.axis_ratio:.2f}, {found.rate:.3g}{unit}; sky {found.sky:.3g} a pixel."
+        f"axis ratio {found.axis_ratio:.2f}, flux {found.rate:.3g}{unit}."
         if found.detected
         else "No galaxy shows at the target's position.",
     ]
-    return "\n".join(lines)
+    if found.leaves_frame:
+        lines.append("The galaxy leaves the frame at both ends, so its radius is not seen.")
+    return lines
+
+
+def _doubts(model: DustModel) -> list[str]:
+    """A catalogue's angle that the image plainly contradicts."""
+    stated = model.config.target.pa
+    seen = None if stated is None else measure(model.main.observation)
+    if stated is None or seen is None or not seen.detected:
+        return []
+    if abs((seen.pa - stated + 90) % 180 - 90) < 15 + 90 * seen.axis_ratio**2:
+        return []
+    return [f"Look at target.pa: the image suggests {seen.pa:.0f} degrees east of north."]
 
 
 def inspect(config: DustConfig, data: Arrays, model: DustModel) -> Inspection:
-    observation = model.images[0].observation
-    found = model.main.found
-    fast = model.without_noise()
-    figure = _draw(observation, found, _first_model(fast, found))
+    fast = model.with_fast_engine()
+    values = _first_model(rough_model(fast, lay_cells(fast)))
+    heights = [_row_height(image.observation) for image in model.images]
+    figure = new_figure(WIDTH, sum(heights) + 0.4)
+    rows = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+    for index, (row, image) in enumerate(zip(rows, model.images, strict=True)):
+        _draw(row, image, fast.expected(values, index))
     figure.suptitle(literal(config.name))
-    return Inspection("\n".join([describe(observation, found), *_strays(model, found)]), figure)
+    return Inspection("\n".join([describe(model), *_strays(model)]), figure)
 
 
-def _measured(found: Measurement, model: DustModel) -> dict[str, float]:
-    """The measurement as values of the free parameters, with the angle turned towards its prior."""
-    values = {"pa": found.pa, "dx": found.dx, "dy": found.dy, "bg": found.sky, "bg_x": 0, "bg_y": 0}
-    free = {parameter.name: parameter.prior for parameter in model.sampled}
-    if "pa" in free:
-        values["pa"] += 180 * round((priors.ppf(free["pa"], np.array([0.5]))[0] - found.pa) / 180)
-    return {name: value for name, value in values.items() if name in free}
-
-
-def _strays(model: DustModel, found: Measurement) -> list[str]:
-    """Ranges that plainly miss what the image shows."""
-    slack = {"pa": 5 + 90 * found.axis_ratio**2, "dx": 3, "dy": 3, "bg": 3 * found.sky_error}
-    values = _measured(found, model) if found.detected else {}
+def _strays(model: DustModel) -> list[str]:
+    """Ranges that plainly miss what the images show, by more than a slack."""
+    found, free = model.main.found, {p.name: p.prior for p in model.sampled}
+    seen = {f"bg{i.suffix}": (i.found.sky, 3 * i.found.sky_error) for i in model.images}
+    if found.detected:
+        seen |= {"dx": (found.dx, 3), "dy": (found.dy, 3)}
+    if found.detected and "pa" in free:
+        turns = round((priors.ppf(free["pa"], np.array([0.5]))[0] - found.pa) / 180)
+        seen["pa"] = found.pa + 180 * turns, 5 + 90 * found.axis_ratio**2
     return [
-        f"Look at parameters.{p.name}: the image suggests {values[p.name]:.3g}, outside its range."
-        for p in model.sampled
-        if p.name in values.keys() & slack.keys()
-        and not p.prior.low - slack[p.name] < values[p.name] < p.prior.high + slack[p.name]
+        f"Look at parameters.{name}: the image suggests {value:.3g}, outside its range."
+        for name, (value, slack) in seen.items()
+        if name in free and not free[name].low - slack < value < free[name].high + slack
     ]
 
 
-def _first_model(model: DustModel, found: Measurement) -> Floats:
-    """The likeliest of some draws from the prior, each set to the measured place and brightness."""
-    observation = model.images[0].observation
-    tries = int(np.clip(TRIED_PIXELS / observation.data.size, FEWEST_TRIES, MOST_TRIES))
-    points = priors.draw(model, tries, np.random.default_rng(0))
-    measured = _measured(found, model)
-    for column, parameter in enumerate(model.sampled):
-        if parameter.name in measured:
-            prior = parameter.prior
-            points[:, column] = np.clip(measured[parameter.name], prior.low, prior.high)
-        elif parameter.name == "log_L":
-            points[:, column] = 0
-    tried = model.reparameterised().evaluate(points, np.zeros(tries, np.uint64))
-    best = tried.values[tried.log_likelihood.argmax()]
-    return model.expected(dict(zip(model.parameters.names, best, strict=True)))
+def _first_model(model: DustModel) -> dict[str, float]:
+    """The likeliest of the points from which a fit starts."""
+    points = model.guesses()
+    tried = model.reparameterised().evaluate(points, np.zeros(len(points), np.uint64))
+    return dict(
+        zip(model.parameters.names, tried.values[tried.log_likelihood.argmax()], strict=True)
+    )
 
 
-def _draw(observation: Observation, found: Measurement, expected: Floats) -> Figure:
+def _is_long(observation: Observation) -> bool:
+    return bool(observation.data.shape[1] > 2 * observation.data.shape[0])
+
+
+def _row_height(observation: Observation) -> float:
+    """In inches. A long image's four panels stand two by two."""
+    rows, columns = observation.data.shape
+    if _is_long(observation):
+        return max(0.66 * WIDTH * rows / columns + 1.3, 2.6)
+    return min(0.14 * WIDTH * rows / columns, 4) + 0.9
+
+
+def _draw(row: Any, image: Exposure, expected: Floats) -> None:
     """Data and model are smoothed alike, since single pixels may hold less than a photon."""
+    observation, found = image.observation, image.found
     width = core_width(observation.psf)
+    plane = SkyPlane(found.sky, found.sky_x, found.sky_y, found.sky_error)
+    present = replace(observation, good=observation.response > 0)
     panels = {
-        "Data, with the measured outline": replace(observation, good=observation.response > 0),
+        "Data, with the measured outline": present,
         "Fitted pixels (blue is left out)": observation,
         "A first model, before any fit": replace(observation, data=expected),
     }
-    smoothed = [Smoothed(Binned.of(panel, step=1), width) for panel in panels.values()]
+    smoothed = [Smoothed(Binned.of(panel, step=1), width, plane) for panel in panels.values()]
     norm, ticks = _stretch(smoothed[1], found)
-    figure, axes = _three_panels(*observation.data.shape)
-    for ax, (title, panel), image in zip(axes, panels.items(), smoothed, strict=True):
-        shown = show_image(ax, image.rate - found.sky, panel, cmap="gray_r", norm=norm)
-        ax.set(title=title, facecolor=SKY, xlabel="x (arcsec)", ylabel="y (arcsec)")
-        ax.label_outer()
-    _mark_galaxy(axes[0], observation, found)
-    draw_compass(axes[0], observation)
+    if _is_long(observation):
+        axes = row.subplot_mosaic("abe;cde", width_ratios=[2.2, 2.2, 1])
+    else:
+        axes = row.subplot_mosaic("abcde")
+    for key, (title, panel), each in zip("abc", panels.items(), smoothed, strict=True):
+        shown = show_image(axes[key], each.rate - each.sky, panel, cmap="gray_r", norm=norm)
+        axes[key].set(title=title, facecolor=SKY, xlabel="x (arcsec)")
+    axes["a"].set_ylabel(f"{literal(image.name)}\ny (arcsec)")
+    _mark_galaxy(axes["a"], observation, found)
+    draw_compass(axes["a"], observation)
     unit = literal(observation.rate_unit) or "image units"
-    fwhm = FWHM_PER_SIGMA * width * observation.pixel_scale
-    label = f"Pixel value above the sky ({unit}),\nsmoothed by {fwhm:.1f} arcsec"
-    figure.colorbar(shown, ax=axes, label=label, ticks=ticks, format="%g").minorticks_off()
-    return figure
+    label = f"Above the sky ({unit}),\nsmoothed by {image.fwhm:.1f} arcsec"
+    _colour_bar(axes["b" if _is_long(observation) else "c"], shown, label, ticks)
+    _draw_noise(axes["d"], present, unit)
+    _draw_psf(axes["e"], observation)
+
+
+def _colour_bar(axes: Any, shown: Any, label: str, ticks: list[float]) -> None:
+    beside = axes.inset_axes((1.03, 0, 0.04, 1))
+    axes.figure.colorbar(
+        shown, cax=beside, label=label, ticks=ticks, format="%.3g"
+    ).minorticks_off()
+
+
+def _draw_noise(axes: Any, observation: Observation, unit: str) -> None:
+    """For photon counts it is the response that sets the noise."""
+    values, title = observation.sigma, "Noise"
+    if values is None:
+        values, title, unit = observation.response, "Response", "s"
+    low, high = np.percentile(values[observation.good], [0.1, 99.9]) * [0.95, 1.05]
+    shown = show_image(axes, values, observation, cmap="gray_r", norm=LogNorm(low, high))
+    axes.set(title=f"{title} ({unit})", facecolor=SKY, xlabel="x (arcsec)")
+    ticks = [float(f"{tick:.2g}") for tick in np.geomspace(low / 0.95, high / 1.05, 3)]
+    _colour_bar(axes, shown, "", sorted(set(np.clip(ticks, low, high))))
+
+
+def _draw_psf(axes: Any, observation: Observation) -> None:
+    psf = observation.psf
+    y, x = np.indices(psf.shape)
+    ring = np.rint(np.hypot(y - psf.shape[0] // 2, x - psf.shape[1] // 2)).astype(int).ravel()
+    profile = np.bincount(ring, psf.ravel()) / np.bincount(ring) / psf.max()
+    radii = np.arange(profile.size, dtype=float)
+    gaussian = np.exp(-((radii / core_width(psf)) ** 2) / 2)
+    radii *= observation.pixel_scale
+    axes.plot(radii, np.where(profile > 0, profile, np.nan), color=BLUE, label="PSF")
+    axes.plot(radii, gaussian, ":", color=GREY, label="a Gaussian as sharp")
+    axes.set_xscale("symlog", linthresh=FWHM_PER_SIGMA * core_width(psf) * observation.pixel_scale)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set(title="PSF over its peak", xlabel="Radius (arcsec)", yscale="log")
+    axes.set(xlim=(0, None), ylim=(FAINTEST, 2))
+    axes.legend(loc="lower left")
 
 
 def _stretch(smoothed: Smoothed, found: Measurement) -> tuple[AsinhNorm, list[float]]:
@@ -117,18 +187,9 @@ def _stretch(smoothed: Smoothed, found: Measurement) -> tuple[AsinhNorm, list[fl
     noise = np.sqrt(
         np.median(smoothed.variance[smoothed.covered]) * (found.sky if smoothed.poisson else 1)
     )
-    knee = max(2 * noise, peak / 100, found.sky_error)
+    knee = max(2 * noise, peak / 1000, found.sky_error / 2)
     norm = AsinhNorm(knee, vmin=-knee, vmax=max(peak, 2 * knee))
     return norm, [0, *(float(f"{norm.inverse(height):.1g}") for height in (0.5, 0.7, 0.9))]
-
-
-def _three_panels(rows: int, columns: int) -> tuple[Figure, Any]:
-    """Side by side, or stacked for a long image."""
-    if columns > 2 * rows:
-        figure, layout = new_figure(PAGE, 2.2 * PAGE * rows / columns + 1.6), (3, 1)
-    else:
-        figure, layout = new_figure(1.4 * PAGE, min(0.37 * PAGE * rows / columns, 5) + 1), (1, 3)
-    return figure, figure.subplots(*layout, sharex=True, sharey=True)
 
 
 def _mark_galaxy(axes: Any, observation: Observation, found: Measurement) -> None:
