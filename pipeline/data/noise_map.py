@@ -16,7 +16,7 @@ BOX = 64  # pixels; the scale on which the sky's noise may vary
 UNEVEN = 0.08  # boxes whose noise differs by a larger share show that it does
 FEWEST_PAIRS = 200
 SKY_LEFT_IN = 10.0  # sigma; a sky this high was not subtracted
-RESAMPLED = 0.6  # below this share of the sky's variance, the finest detail was smoothed
+RESAMPLED = 0.8  # below this share of the sky's variance, the finest detail was smoothed
 # Applied along both axes, this passes only what is finer than any PSF.
 HIGH_PASS = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
 
@@ -40,10 +40,7 @@ def measure_noise(pixels: Floats) -> MeasuredNoise:
     y, x = np.ogrid[: pixels.shape[0], : pixels.shape[1]]
     light = _smooth(pixels, 1.0) - (plane.level + plane.slope_x * x + plane.slope_y * y)
     broad = _smooth(light, 2.5)
-    scatter = mad_std(_steps(broad, 3 * LAG), ignore_nan=True)
-    blank = good & ~ndimage.maximum_filter(broad > 4 * scatter, 5)
-    if blank.sum() < 0.1 * good.sum():
-        blank = broad <= np.nanquantile(broad, 0.1)
+    blank = _blank(light, broad)
     sky = _sky_sigma(_steps(np.where(blank, pixels, np.nan)), rough)
     stars = ndimage.maximum_filter(light - broad > 0.3 * abs(broad) + 2 * sky, 7)
     typical = float(np.median(sky))
@@ -60,6 +57,24 @@ def measure_noise(pixels: Floats) -> MeasuredNoise:
 def _smooth(pixels: Floats, width: float) -> Floats:
     good = np.isfinite(pixels)
     return blur(np.where(good, pixels, 0), width) / np.where(good, blur(good, width), np.nan)
+
+
+def _blank(light: Floats, broad: Floats) -> Bools:
+    """The pixels away from all sources, or else the darkest tenth."""
+    blank = good = np.isfinite(light)
+    every = max(int(np.sqrt(good.size / 1e5)), 1)
+    for _ in range(3):
+        sources = np.zeros(good.shape, bool)
+        for image, lag in ((light, LAG), (broad, 3 * LAG)):
+            sample = np.where(blank, image, np.nan)[::every, ::every]
+            steps = _steps(sample, -(-lag // every))
+            if not np.isfinite(steps).any():
+                return blank
+            sources |= image > CLIP * mad_std(steps, ignore_nan=True)
+        blank = good & ~ndimage.maximum_filter(sources, 5)
+        if blank.sum() < 0.1 * good.sum():
+            return np.asarray(broad <= np.nanquantile(broad, 0.1))
+    return blank
 
 
 def _steps(pixels: Floats, lag: int = LAG) -> Floats:
@@ -114,14 +129,18 @@ def _growth(detail: Floats, light: Floats, blank: Bools) -> float:
 
     Resampling dims the finest detail alike on the sky and on the galaxy, so their ratio stands.
     """
-    lit, on_sky = np.isfinite(detail) & ~blank, _mean_power(detail[blank])
-    if lit.sum() < FEWEST_PAIRS or not on_sky > 0:
+    lit, dark = (np.flatnonzero(np.isfinite(detail) & part) for part in (~blank, blank))
+    if min(lit.size, dark.size) < FEWEST_PAIRS:
         return 0.0
-    power, light = detail[lit] ** 2 / on_sky, np.maximum(light[lit], 0)
-    growth = 0.0
-    for _ in range(20):
-        expected = 1 + growth * light
-        weight = light / expected**2
-        excess = np.minimum(power, CLIP**2 * expected) - 1
-        growth = max(float(weight @ excess / max(weight @ light, 1e-300)), 0.0)
-    return growth
+    used = np.concatenate([lit, dark[:: dark.size // 10_000 + 1]])
+    power = detail.flat[used] ** 2
+    design = np.array([np.ones(used.size), np.maximum(light.flat[used], 0)])
+    line = np.array([np.median(power) * MAD_TO_SIGMA**2, 0])
+    for _ in range(15 if line[0] > 0 else 0):
+        expected = line @ design
+        weighted = design / expected**2
+        clipped = np.minimum(power, CLIP**2 * expected)
+        line = np.maximum(
+            np.linalg.pinv(weighted @ design.T) @ weighted @ clipped, [line[0] / 2, 0]
+        )
+    return float(line[1] / (line[0] if 0 < line[0] < RESAMPLED else 1))

@@ -67,7 +67,7 @@ def _doubts(model: DustModel) -> list[str]:
 
 
 def inspect(config: DustConfig, data: Arrays, model: DustModel) -> Inspection:
-    fast = model.with_fast_engine()
+    fast = model.without_noise()
     values = _first_model(rough_model(fast, lay_cells(fast)))
     heights = [_row_height(image.observation) for image in model.images]
     figure = new_figure(WIDTH, sum(heights) + 0.4)
