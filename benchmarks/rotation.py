@@ -3,6 +3,8 @@
 python -m benchmarks.rotation stan FOLDER...   (each with config.yaml, table.csv and stan.json)
 python -m benchmarks.rotation speed FOLDER
 python -m benchmarks.rotation coverage [--mocks N]
+python -m benchmarks.rotation smeared [--mocks N] [--set KEY=VALUE]...
+python -m benchmarks.rotation kinms   (needs the package kinms)
 python -m benchmarks.rotation bar
 python -m benchmarks.rotation size
 """
@@ -18,16 +20,19 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from dustlane import load
 from dustlane.configuration import load_config, parse_config
 from dustlane.inference import priors
 from dustlane.inference.convergence import diagnose
 from dustlane.inference.sampler import sample
 from dustlane.parallel.pools import Pool
 from dustlane.rotation import model as rotation
+from dustlane.rotation.kernel import Quadrature
 
 from . import rotation_mocks as mocks
 from .memory import MemoryChain
 
+BEAM = 2.0  # arcsec
 RADII = np.array([2.0, 4.0, 7.0, 10.0])
 
 
@@ -172,6 +177,94 @@ def truth_quantiles(result, galaxy):
     }
 
 
+def rates(quantiles):
+    """Of the truth [mock, quantity] in the 68% and 95% intervals."""
+    inside = [np.mean(abs(quantiles - 0.5) < level / 2, axis=1) for level in (0.68, 0.95)]
+    return " ".join(f"{x.mean():.3f} +- {x.std() / np.sqrt(len(x)):.3f}" for x in inside)
+
+
+def smeared_config(folder, seed, overrides=()):
+    """A galaxy, its radius and its config. The beam is 2 arcsec wide; a third have no flux map."""
+    rng = np.random.default_rng(seed)
+    radius = BEAM * 3 * (10 / 3) ** rng.random()
+    galaxy = replace(
+        mocks.random_galaxy(rng),
+        incl=rng.uniform(30, 75),
+        r_turn=radius * 0.08 * 4 ** rng.random(),
+        shape=list(mocks.SHAPES)[seed % 4],
+    )
+    pixel = BEAM / 2
+    maps = mocks.smeared_maps(galaxy, radius, BEAM, pixel, rng, blurred_noise=seed // 4 % 2)
+    if seed % 3 == 2:
+        del maps["FLUX"]
+    path = mocks.write_maps(Path(folder) / "maps.fits", pixel, {"BMAJ": BEAM / 3600}, **maps)
+    contents = {"model": "rotation", "data": {"map": path}, "target": {"ra": 150, "dec": 2}}
+    contents["sampler"] = {"ess": 200, "max_steps": 3000}
+    return galaxy, radius, load_config(contents, overrides)
+
+
+def smeared(arguments):
+    found = []
+    print("mock, shape, beams, points, CPU s; (median - truth) / sd of incl and of v_rot at radii")
+    for seed in range(arguments.mocks):
+        galaxy, radius, config = smeared_config(arguments.scratch, seed, arguments.set)
+        result = fit(config)
+        radii = np.array([BEAM / 4, BEAM / 2, BEAM, radius / 2, 0.8 * radius])
+        draws = [result.column("incl"), *result.curves(radii, 1000)["v_rot"].T]
+        errors = [
+            x - truth for x, truth in zip(draws, [galaxy.incl, *galaxy.v_rot(radii)], strict=True)
+        ]
+        found.append([np.mean(x < 0) for x in errors])
+        print(
+            f"{seed:2} {galaxy.shape:13} {radius / BEAM:4.1f} {len(result.model.v):4} "
+            f"{result.seconds:3.0f}{' ' if result.converged else '!'} incl {galaxy.incl:.0f}",
+            *(f"{np.median(x):+5.1f}/{x.std():<4.1f}" for x in errors),
+            flush=True,
+        )
+    for group, columns in {"incl": [0], "first beam": [1, 2, 3], "beyond": [4, 5]}.items():
+        print(f"{group:12}", rates(np.array(found)[:, columns]))
+    print(f"{'all':12}", rates(np.array(found)))
+
+
+def against_kinms(folder):
+    """Our velocities less the first moment of a KinMS cube, in km/s: with its beam, and without.
+
+    KinMS's elliptical beam is a true Gaussian only at multiples of 45 degrees. By the cube's own
+    WCS it turns from north to west, where the BPA of AIPS, Miriad and CASA turns to east.
+    """
+    from astropy.io import fits
+    from astropy.wcs import WCS
+    from kinms import KinMS
+
+    radii, truth = np.linspace(0, 30, 3000), {"pa": 290.0, "incl": 65.0, "r_turn": 1.2}
+    stem, speeds = str(Path(folder) / "kinms"), 220 * 2 / np.pi * np.arctan(radii / truth["r_turn"])
+    KinMS(30, 30, 520, 0.25, 10, [3.0, 2.0, 45.0], nSamps=1_000_000).model_cube(
+        truth["incl"], truth["pa"], gasSigma=10, sbProf=np.exp(-radii / 3), sbRad=radii,
+        velRad=radii, velProf=speeds, intFlux=30, fileName=stem, ra=150, dec=2,
+    )  # fmt: skip
+    cube, header = fits.getdata(f"{stem}_simcube.fits", header=True)
+    channels = WCS(header).spectral.pixel_to_world_values(np.arange(len(cube))) / 1000
+    flux = cube.sum(axis=0)
+    moment = np.tensordot(channels, cube, 1) / np.where(flux > 0.02 * flux.max(), flux, np.nan)
+    cards = WCS(header).celestial.to_header()
+    cards.update(BMAJ=header["BMAJ"], BMIN=header["BMIN"], BPA=-header["BPA"])
+    maps = [fits.ImageHDU(moment, cards, "VEL"), fits.ImageHDU(flux, cards, "FLUX")]
+    data = {"map": fits.HDUList([fits.PrimaryHDU(), *maps])}
+    problem = load({"model": "rotation", "data": data, "rotation": {"curve": "arctan"}})
+    model, data = problem.model, problem.data
+    # KinMS centres the disc half a pixel and half a channel off its header's reference.
+    truth |= {"x_c": -0.125, "y_c": 0.125, "v_sys": 5.0, "v_rot_max": 220.0}
+    sharp = Quadrature.at(data["x"], data["y"])
+    return [model.flow.velocities(truth, where) - data["v"] for where in (model.everywhere, sharp)]
+
+
+def kinms(arguments):
+    for name, misfit in zip(("beam", "no beam"), against_kinms(arguments.scratch), strict=True):
+        print(
+            f"{name}: rms {np.sqrt(np.mean(misfit**2)):.2f}, at most {abs(misfit).max():.1f} km/s"
+        )
+
+
 def coverage(arguments):
     noises = (mocks.seeing, mocks.arms, mocks.turbulence)
     print("residuals    of what      in 68%         in 95%")
@@ -180,7 +273,7 @@ def coverage(arguments):
         for seed in range(arguments.mocks):
             rng = np.random.default_rng(seed)
             galaxy = replace(mocks.random_galaxy(rng), expansion=rng.normal(0, 0.1))
-            options = {"residuals": residuals}
+            options = {"residuals": residuals, "expansion": True}
             noise = noises[seed % len(noises)]
             result = fit(mock_config(arguments.scratch, galaxy, noise, 300, rng, rotation=options))
             found.append(truth_quantiles(result, galaxy))
@@ -189,9 +282,7 @@ def coverage(arguments):
         groups["all"] = np.hstack(list(groups.values()))
         groups |= {noise.__name__: groups["all"][i::3] for i, noise in enumerate(noises)}
         for group, quantiles in groups.items():
-            inside = [np.mean(abs(quantiles - 0.5) < level / 2, axis=1) for level in (0.68, 0.95)]
-            rates = [f"{x.mean():.3f} +- {x.std() / np.sqrt(len(x)):.3f}" for x in inside]
-            print(f"{residuals:12} {group:12}", *rates)
+            print(f"{residuals:12} {group:12}", rates(quantiles))
         print(f"{converged} of {arguments.mocks} converged", flush=True)
 
 
@@ -201,7 +292,11 @@ def bar(arguments):
         f"truth at 3 arcsec: v_rot {galaxy.v_rot(3):.0f}, v_exp 0, v_2t {galaxy.v_2t(3):.0f}, "
         f"v_2r {galaxy.v_2t(3) / 2:.0f}, bar_angle {galaxy.bar_angle:.0f}"
     )
-    for options in ({"bar": False}, {"bar": True}, {"bar": True, "expansion": True}):
+    for options in (
+        {"bar": False, "expansion": True},
+        {"bar": True},
+        {"bar": True, "expansion": True},
+    ):
         rng = np.random.default_rng(0)
         result = fit(
             mock_config(arguments.scratch, galaxy, mocks.white, 600, rng, rotation=options)
@@ -234,11 +329,12 @@ def size(arguments):
 
 
 def main():
-    tasks = {task.__name__: task for task in (stan, speed, coverage, bar, size)}
+    tasks = {task.__name__: task for task in (stan, speed, coverage, smeared, kinms, bar, size)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("folders", type=Path, nargs="*")
     parser.add_argument("--mocks", type=int, default=36)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     if arguments.task in ("stan", "speed") and not arguments.folders:
         parser.error(f"{arguments.task} needs a folder")

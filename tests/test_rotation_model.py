@@ -16,12 +16,13 @@ from dustlane import InputError
 from dustlane.configuration import parse_config
 from dustlane.inference import priors
 from dustlane.rotation import model as rotation
-from dustlane.rotation.guess import survey
-from dustlane.rotation.kernel import Flow, knot_radii
+from dustlane.rotation.guess import initial_guess
+from dustlane.rotation.kernel import Flow, Quadrature, knot_radii
 from dustlane.rotation.residuals import Residuals, coarse_to_fine, nearest_predecessors
 
 GALAXY = mocks.Galaxy()
 POINT = {"pa": 62.0, "incl": 50.0, "x_c": 0.3, "y_c": -0.1, "r_turn": 2.0, "roughness": 20.0}
+POINT |= {"r_rise": 3.0}
 NOISE = {"sigma_los": 6.0, "l_los": 3.0, "fine_share": 0.2}
 NOISE |= {"white_scale": 0.65, "blur_scale": 1.0, "l_noise": 1.5}
 ORIGINAL = {"curve": "polynomial", "residuals": "independent"}
@@ -81,15 +82,28 @@ def test_the_original_model_is_its_gaussian_with_the_coefficients_integrated_out
     assert found == pytest.approx(expected, abs=tolerance)
 
 
-@pytest.mark.parametrize("options", [{}, {"bar": True, "knots": 12}, {"curve": "arctan"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"smoothing": "straight", "expansion": True},
+        {"bar": True, "knots": 12},
+        {"curve": "arctan"},
+    ],
+)
 def test_with_all_its_neighbours_the_default_is_the_dense_gaussian_process(make, options):
     fixed = {"v_sys": {"prior": "normal", "mean": 30, "sd": 40}}
     model = make(rotation={"neighbours": 63, "outliers": "keep", **options}, parameters=fixed)
     values = POINT | NOISE | {"bar_angle": 20.0}
-    design = model.flow.design(values, model.x, model.y)
+    design = model.flow.design(values, model.everywhere)
     mean, sd = np.array([[p.prior.mean, p.prior.sd] for p in model.integrated]).T
-    bends = model.flow.bends / values["roughness"]
-    prior = np.linalg.inv(np.diag(sd**-2.0) + bends.T @ bends)
+    bends, rise = model.flow.bends, np.zeros(len(sd))
+    if "r_rise" in model.parameters.names:
+        terms, knots = model.flow.terms, model.flow.reach * knot_radii(model.flow.terms)[1:]
+        basis = model.flow.design({}, Quadrature.at(0, knots))[:, 1 : 1 + terms]
+        rise[1 : 1 + terms] = np.linalg.solve(basis, 300 * (1 - np.exp(-knots / values["r_rise"])))
+    allowed = values["roughness"] ** 2 * np.eye(len(bends)) + np.outer(bends @ rise, bends @ rise)
+    prior = np.linalg.inv(np.diag(sd**-2.0) + bends.T @ np.linalg.solve(allowed, bends))
     noise = sum(covariances(model.x, model.y, model.dv, **NOISE))
     marginal = multivariate_normal(design @ mean, noise + design @ prior @ design.T)
     count = 1500
@@ -145,7 +159,9 @@ def test_the_velocities_are_those_of_a_disc_built_from_vectors(pa, incl, bar_ang
     flow, (x, y, _) = Flow("polynomial", 1, True, 3, 1.0, 10.0), mocks.footprint(30)
     coefficients = dict(zip(flow.coefficients, [20, 20, 6, *bar, *bar / 2], strict=True))
     values = asdict(galaxy) | coefficients
-    assert flow.velocities(values, x, y) == pytest.approx(galaxy.velocities(x, y), abs=1e-8)
+    assert flow.velocities(values, Quadrature.at(x, y)) == pytest.approx(
+        galaxy.velocities(x, y), abs=1e-8
+    )
     curves = flow.curves(values, np.array([4.0]))
     assert np.ravel(list(curves.values())) == pytest.approx([80, 24, 40, 20])
 
@@ -218,12 +234,14 @@ def test_a_disc_with_no_velocity_field_is_refused(make, incl):
 
 
 @pytest.mark.parametrize("noise", [mocks.white, mocks.seeing, mocks.arms])
-def test_wild_velocities_are_found_and_a_bar_is_not_among_them(noise):
+def test_outliers_are_found_and_a_bar_is_not_among_them(noise):
     rng, (x, y, dv) = np.random.default_rng(0), mocks.footprint(600)
     v = replace(GALAXY, bar=60.0).velocities(x, y) + noise(x, y, dv, rng)
     spikes, star = rng.random(len(x)) < 0.03, np.hypot(x - 6, y - 3) < 1.5
     v += 150 * star + spikes * rng.choice([-1, 1], len(x)) * rng.uniform(300, 900, len(x))
-    assert np.array_equal(survey({"x": x, "y": y, "v": v, "dv": dv})["wild"], spikes | star)
+    assert np.array_equal(
+        initial_guess({"x": x, "y": y, "v": v, "dv": dv})["outlier"], spikes | star
+    )
 
 
 @given(st.integers(0, 2**32), st.integers(2, 120))

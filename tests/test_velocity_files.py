@@ -1,12 +1,16 @@
 """One velocity field, saved in many ways, must read the same."""
 
+import re
+
 import numpy as np
 import pytest
+import yaml
 from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
 from scipy.spatial import KDTree
 
+import dustlane
 from benchmarks import rotation_mocks as mocks
 from dustlane import InputError
 from dustlane.configuration import parse_config
@@ -78,13 +82,23 @@ def test_a_turned_or_mirrored_map_gives_the_same_sky(tmp_path, matrix):
     assert field["guess_pa"] == pytest.approx(GALAXY.pa, abs=0.5)
 
 
-@pytest.mark.parametrize("cards", [{}, {"VELREF": 258}, {"CTYPE3": "VRAD"}])
-def test_the_stretch_leads_to_a_distant_galaxys_rest_frame(tmp_path, cards):
+@pytest.mark.parametrize(
+    ("cards", "radio"),
+    [
+        ({}, False),
+        ({"VELREF": 258}, True),
+        ({"CTYPE3": "VRAD"}, True),
+        ({"CTYPE3": "VELO-HEL", "VELREF": 258}, True),
+        ({"CTYPE3": "VOPT", "VELREF": 258}, False),
+        ({"CTYPE3": "FELO-HEL", "VELREF": 258}, False),
+    ],
+)
+def test_the_stretch_leads_to_a_distant_galaxys_rest_frame(tmp_path, cards, radio):
     image, header = sky_map()
     header.update(cards)
     light = 299_792.458
     stretch = 1.05 * (1 + (image - GALAXY.v_sys) / light)  # of wavelengths
-    seen = light * (1 - 1 / stretch if cards else stretch - 1)
+    seen = light * (1 - 1 / stretch if radio else stretch - 1)
     fits.writeto(tmp_path / "v.fits", seen, header)
     _, field = read(tmp_path, {"ra": RA, "dec": DEC}, map="v.fits")
     offsets = field["v"] / field["stretch"] - GALAXY.velocities(field["x"], field["y"])
@@ -128,7 +142,7 @@ def test_a_binned_map_counts_each_bin_once_and_a_rounded_one_every_pixel(tmp_pat
     assert len(read(tmp_path, map="rounded.fits")[1]["v"]) == image.size
 
 
-def maps_file(path, photometry):
+def maps_file(path, photometry, **cards):
     """A MAPS file of the hybrid scheme: binned stars, and gas in every spaxel."""
     north, west = 0.5 * (np.indices((SIDE, SIDE)) - 12.3)
     spaxels = np.array([-west, north])
@@ -153,7 +167,7 @@ def maps_file(path, photometry):
     }
     keys = dict(zip(("ECOOPA", "ECOOELL", "REFF"), photometry, strict=True))
     hdus = fits.HDUList([fits.PrimaryHDU()])
-    hdus[0].header.update(keys)
+    hdus[0].header.update(keys | cards)
     hdus.extend(fits.ImageHDU(np.array(plane), name=name) for name, plane in planes.items())
     hdus["EMLINE_GVEL"].header.update(C01="OII-3727", C02="Ha-6564")
     hdus.writeto(path)
@@ -213,3 +227,187 @@ def test_real_maps_with_untidy_headers(shared):
     assert califa["guess_spacing"] == pytest.approx(1, abs=0.01)
     _, sami = read(shared, map="velocity/105420_stellar-velocity_default_two-moment.fits")
     assert (len(sami["v"]), sami["dv"].all()) == (348, True)
+
+
+def test_a_maps_file_gives_its_psf_and_redshift_and_warns_of_its_critical_flag(tmp_path):
+    maps_file(tmp_path / "maps.fits", (285.0, 0.4, 4.0), RFWHM=2.5, SCINPVEL=9000.0, DAPQUAL=2**30)
+    config = {"model": "rotation", "data": {"map": tmp_path / "maps.fits", "tracer": "stars"}}
+    config |= {"rotation": {"curve": "arctan", "residuals": "independent"}}
+    config |= {"parameters": {"x_c": 0, "y_c": 0, "pa": 110}, "sampler": {"ess": 50}}
+    summary = dustlane.fit(config, tmp_path / "run", workers=1).summary
+    assert any("CRITICAL" in warning for warning in summary["warnings"])
+    assert summary["beam"]["fwhm"] == 2.5
+    curves = summary["curves"]
+    assert curves["radius_kpc"][-1] / curves["radius"][-1] == pytest.approx(0.62, abs=0.01)
+
+
+@pytest.mark.parametrize("tracer", ["gas", "stars"])
+def test_a_real_maps_file_needs_only_the_config_that_init_writes(shared, tmp_path, tracer):
+    file = shared / "velocity" / "manga-8144-3704-MAPS-HYB10-GAU-MILESHC.fits.gz"
+    written = dustlane.init(file, tmp_path, {"model": "rotation", "data": {"tracer": tracer}})
+    problem = dustlane.load(written)
+    assert problem.config.data.psf == pytest.approx(2.528, abs=1e-3)
+    assert problem.model.light["pa"] % 180 == pytest.approx(17.9, abs=5)  # the catalogue's
+    assert problem.model.light["axis_ratio"] < 0.45
+
+
+def write_images(path, **images):
+    header = sky_map()[1]
+    hdus = (fits.ImageHDU(image, header, name) for name, image in images.items())
+    fits.HDUList([fits.PrimaryHDU(), *hdus]).writeto(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("velocity", "error", "others"),
+    [
+        ("HA_VEL", "HA_VEL_ERR", ["HA_FLUX_ERR", "HA_SIGMA", "HA_SIGMA_ERR"]),
+        ("V", "FORM_ERR_V", ["SIGMA", "FORM_ERR_SIGMA", "H3"]),
+        ("MOM1", "EMOM1", ["EMOM0", "MOM2"]),
+        ("VELOCITY", "VERR", ["FLUX_ERR"]),
+    ],
+)
+def test_velocities_and_their_errors_are_told_from_other_images(tmp_path, velocity, error, others):
+    image = sky_map()[0]
+    images = dict.fromkeys(others, image / 10) | {velocity: image, error: 0 * image + 5}
+    write_images(tmp_path / "v.fits", **images)
+    _, field = read(tmp_path, {"ra": RA, "dec": DEC}, map="v.fits")
+    assert_is_the_galaxy(field)
+    assert field["dv"] == pytest.approx(5)
+    assert list(field["unused"]) == others
+
+
+@pytest.mark.parametrize("names", [("HA_VEL", "STAR_VEL"), ("HA", "NII")])
+def test_a_file_that_leaves_the_velocities_in_doubt_is_refused(tmp_path, names):
+    write_images(tmp_path / "v.fits", **dict.fromkeys(names, sky_map()[0]))
+    with pytest.raises(InputError, match=", ".join(names)):
+        read(tmp_path, map="v.fits")
+    assert_is_the_galaxy(read(tmp_path, {"ra": RA, "dec": DEC}, map=f"v.fits[{names[1]}]")[1])
+
+
+def test_a_files_own_mask_counts_whether_it_marks_the_bad_pixels_or_the_good(tmp_path):
+    image = sky_map()[0]
+    good, bad = np.isfinite(image), np.zeros(image.shape, np.uint8)
+    bad[10:13, 10:13] = 4
+    write_images(tmp_path / "bad.fits", VEL=image + 30 * bad, VEL_MASK=bad)
+    write_images(tmp_path / "good.fits", VEL=image, MASK=good.astype(np.uint8))
+    assert len(read(tmp_path, map="bad.fits")[1]["v"]) == good.sum() - 9
+    assert len(read(tmp_path, map="bad.fits", mask="none")[1]["v"]) == good.sum()
+    assert len(read(tmp_path, map="good.fits")[1]["v"]) == good.sum()
+
+
+def test_a_real_speed_of_minus_99_is_kept_and_a_filler_of_minus_99_is_not(tmp_path):
+    image, header = sky_map()
+    image, count = image - GALAXY.v_sys, np.isfinite(image).sum()
+    image.flat[np.nanargmin(abs(image + 99))] = -99
+    fits.writeto(tmp_path / "real.fits", image, header)
+    assert np.sum(read(tmp_path, map="real.fits")[1]["v"] == -99) == 1
+    assert len(read(tmp_path, map="real.fits", blank=-99)[1]["v"]) == count - 1
+    fits.writeto(tmp_path / "filled.fits", np.nan_to_num(image, nan=-99), header)
+    assert read(tmp_path, map="filled.fits")[1]["blank"].tolist() == [[-99, SIDE**2 - count + 1]]
+
+
+@pytest.mark.parametrize(
+    ("header", "power"),
+    [
+        ("X,Y,VEL,ER_VEL", 1),
+        ("x,y,v,verr", 1),
+        ("x,y,v,ivar", -2),
+        ("x,y,v,v_var", 2),
+        ("# x y v dv\n# arcsec arcsec km/s km/s", 1),
+        ("x y v dv\n[arcsec] [arcsec] [km/s] [km/s]", 1),
+    ],
+)
+def test_a_tables_errors_are_found_under_any_plain_name(tmp_path, header, power):
+    x, y, dv = mocks.footprint(60)
+    rows = np.c_[x + 0.1, y, GALAXY.velocities(x + 0.1, y), dv**power]
+    np.savetxt(
+        tmp_path / "v.txt",
+        rows,
+        delimiter="," if "," in header else " ",
+        header=header,
+        comments="",
+    )
+    _, field = read(tmp_path, table="v.txt")
+    assert_is_the_galaxy(field)
+    assert np.sort(field["dv"]) == pytest.approx(np.sort(dv))
+
+
+def test_columns_of_any_name_can_be_chosen_and_the_unused_are_listed(tmp_path):
+    x, y, dv = mocks.footprint(60)
+    columns = {"a": x + 0.1, "b": y, "c": GALAXY.velocities(x + 0.1, y), "s": dv, "flux_err": dv}
+    Table(columns).write(tmp_path / "v.csv")
+    named = {"x": "a", "y": 2, "v": "c"}
+    written = dustlane.init(
+        tmp_path / "v.csv", tmp_path, {"model": "rotation", "data": {"columns": named}}
+    )
+    assert "no errors" in written.notes
+    assert "unused: s, flux_err" in written.notes
+    field = dustlane.load(written, ["data.columns.dv=s"]).data
+    assert_is_the_galaxy(field)
+    assert np.sort(field["dv"]) == pytest.approx(np.sort(dv))
+
+
+def test_init_prints_and_writes_each_choice_and_check_repeats_it(tmp_path):
+    galaxy = mocks.Galaxy(v_sys=3000.0)
+    maps = mocks.smeared_maps(galaxy, 8.0, 2.0, 1.0, np.random.default_rng(0))
+    images = {"HA_FLUX": maps["FLUX"], "HA_VEL": np.nan_to_num(1000 * maps["VEL"], nan=-999)}
+    images |= {"HA_VEL_ERR": 1000 * maps["VEL_ERR"], "HA_SIGMA": maps["VEL_ERR"]}
+    cards = {"BMAJ": 2.2 / 3600, "BMIN": 1.8 / 3600, "BPA": 30, "CTYPE3": "VRAD", "BUNIT": "M/S"}
+    file = mocks.write_maps(tmp_path / "v.fits", 1.0, cards, **images)
+    written = dustlane.init(file, tmp_path, {"model": "rotation"})
+    assert yaml.safe_load(written.path.read_text())["data"] == {
+        "map": "v.fits[HA_VEL]",
+        "error": "v.fits[HA_VEL_ERR]",
+        "flux": "v.fits[HA_FLUX]",
+        "unit": "m/s",
+        "convention": "radio",
+        "blank": [-999],
+        "psf": {"major": 2.2, "minor": 1.8, "pa": 30},
+    }
+    blank = f"-999 ({np.isnan(maps['VEL']).sum()} times)"
+    for notes in (written.notes, dustlane.check(written).notes):
+        for choice in ("HA_VEL_ERR", "unused: HA_SIGMA", "m/s", "radio", blank, "2.2 x 1.8"):
+            assert choice in notes
+    axis_ratio = re.search(r"axis ratio ([\d.]+)", written.notes)[1]
+    assert float(axis_ratio) == pytest.approx(np.cos(np.radians(galaxy.incl)), abs=0.05)
+    assert axis_ratio in written.path.read_text()
+    stated, found = dustlane.load(written).data, read(tmp_path, map="v.fits")[1]
+    for name in ("x", "v", "dv", "flux", "beam", "stretch"):
+        np.testing.assert_allclose(stated[name], found[name])
+
+
+@pytest.mark.parametrize(
+    ("offset", "section", "cause"),
+    [
+        (-5000, {"target": {"v_sys": 9000}}, "subtracted"),
+        (-5000, {"parameters": {"v_sys": 5000}}, "subtracted"),
+        (0, {"target": {"v_sys": 6000}}, "centre on 5000"),
+        (0, {"target": {"redshift": 0.17}}, "a redshift of 0.0167"),
+        (0, {"target": {"distance": 0.07}}, "about 74 Mpc"),
+    ],
+)
+def test_what_the_velocities_contradict_is_refused(offset, section, cause):
+    image, header = sky_map()
+    data = {"map": fits.PrimaryHDU(image + offset, header)}
+    with pytest.raises(InputError, match=cause):
+        dustlane.load({"model": "rotation", "data": data, **section})
+
+
+@pytest.mark.parametrize(
+    ("file", "error"),
+    [
+        ("velocity-wrong-extension/maps.fits", 5),
+        ("velocity-errors-dropped/maps.fits", 5),
+        ("velocity-errors-dropped/table.csv", 5),
+        ("units-row-commented/table.txt", 5),
+        ("catalogue-formats-refused/brackets.txt", 0),
+        ("catalogue-formats-refused/numbered.txt", 0),
+    ],
+)
+def test_files_that_other_tools_misread_give_their_galaxy(shared, tmp_path, file, error):
+    written = dustlane.init(shared.parent / "faults" / file, tmp_path, {"model": "rotation"})
+    field = dustlane.load(written).data
+    assert field["dv"] == pytest.approx(error)
+    assert (field["guess_pa"], field["guess_incl"]) == pytest.approx((60, 55), abs=2)
+    assert field["guess_spacing"] == pytest.approx(1, abs=0.02)

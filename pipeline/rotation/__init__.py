@@ -60,3 +60,13 @@ class RotationKind(Kind):
         from .preparing import simulate
 
         return simulate(config, truth, rng)
+
+    def migrate_config(self, contents: dict[str, Any]) -> dict[str, Any]:
+        """No beam, and splines drawn towards a line. The run's priors name its expansion."""
+        return contents | {
+            "data": contents["data"] | {"psf": "none"},
+            "rotation": contents["rotation"] | {"smoothing": "straight"},
+        }
+
+    def migrate_data(self, config: "RotationConfig", data: Arrays) -> Arrays:
+        return {"outlier" if name == "wild" else name: value for name, value in data.items()}

@@ -1,4 +1,4 @@
-"""The likelihood of a velocity field. `rotation_kernel.py` documents the arguments."""
+"""The likelihood of a velocity field. `kernel.py` documents the arguments."""
 
 import numpy as np
 
@@ -8,12 +8,14 @@ from libc.string cimport memcpy, memset
 include "_rotation_flow.pxi"
 include "_rotation_residuals.pxi"
 include "_rotation_linear.pxi"
+include "_rotation_beam.pxi"
 
 BLOCK = LANES
 KNOT_WARP = WARP
 
 cdef struct Problem:
     Layout layout
+    Quadrature quadrature
     int count  # of velocities
     int columns  # coefficients
     int width  # of a row: the coefficients, the residual and padding
@@ -21,15 +23,14 @@ cdef struct Problem:
     const Point* points
     const int* groups  # [point, member]
     double* rows  # [point, width]; zero for the placeholders
+    double* node_rows  # [node, width]
     Lanes* triangle
 
 
 cdef void fill_rows(Problem* p, const Geometry* geometry, const double* means) noexcept nogil:
-    cdef Disc disc = orient(geometry)
     cdef int i, j
-    memset(p.rows, 0, p.count * p.width * sizeof(double))
+    fill_design(&p.layout, geometry, &p.quadrature, p.width, p.node_rows, p.rows)
     for i in range(p.count):
-        fill_row(&p.layout, &disc, p.points[i].x, p.points[i].y, p.rows + i * p.width)
         p.rows[i * p.width + p.columns] = p.points[i].v - means[0]
     for j in range(1, p.columns):
         if means[j] != 0:
@@ -85,10 +86,9 @@ cdef double whiten(Problem* p, const Noise* noise, double* gram) noexcept nogil:
 
 
 cdef void fill_smoothing(
-    const Problem* p, const double[:, ::1] bends, double roughness, const double* means,
-    double* gram,
+    const Problem* p, const double[:, ::1] bends, const double* means, double* gram
 ) noexcept nogil:
-    """Start `gram` with the splines' bends, as if each had been measured as 0 +- roughness."""
+    """Start `gram` with the splines' bends, as if each had been measured as 0 +- 1."""
     cdef double rows[LANES * MAX_COLUMNS]
     cdef double* row
     cdef int bend, j
@@ -98,39 +98,39 @@ cdef void fill_smoothing(
             memset(rows, 0, LANES * p.width * sizeof(double))
         row = rows + bend % LANES * p.width
         for j in range(p.columns):
-            row[j] = bends[bend, j] / roughness
+            row[j] = bends[bend, j]
             row[p.columns] -= row[j] * means[j]
         if bend % LANES == LANES - 1 or bend == bends.shape[0] - 1:
             add_products(rows, p.columns + 1, p.width, gram)
 
 
 def marginalise(
-    layout_fields, int count, const double[:, ::1] points, const int[:, ::1] groups,
-    const double[:, ::1] geometry, const double[:, ::1] noise, const double[:, ::1] bends,
+    layout_fields, quadrature, const double[:, ::1] points, const int[:, ::1] groups,
+    const double[:, ::1] geometry, const double[:, ::1] noise, const double[:, :, ::1] bends,
     const double[:, ::1] means, const double[::1] sd, const uint64_t[::1] seeds,
 ):
     cdef Layout layout = layout_fields
+    cdef Quadrature q = unpack(quadrature)
     cdef int columns = count_columns(&layout), size = groups.shape[1]
     cdef int width = (columns // VECTOR + 1) * VECTOR
     cdef double[:, ::1] rows = aligned(points.shape[0], width)
+    cdef double[:, ::1] node_rows = aligned(q.nodes if q.starts else 1, width)
     cdef double[:, ::1] triangle = aligned(size * (size + 1) // 2, LANES)
     cdef Problem problem = Problem(
-        layout, count, columns, width, size,
-        <const Point*>&points[0, 0], &groups[0, 0], &rows[0, 0], <Lanes*>&triangle[0, 0],
+        layout, q, q.points, columns, width, size, <const Point*>&points[0, 0], &groups[0, 0],
+        &rows[0, 0], &node_rows[0, 0], <Lanes*>&triangle[0, 0],
     )
     cdef double[::1] log_likelihood = np.empty(seeds.shape[0])
     cdef double[:, ::1] drawn = np.array(means)
     cdef double gram[MAX_COLUMNS * MAX_COLUMNS]
     cdef double prior[MAX_COLUMNS * MAX_COLUMNS]
     cdef double offsets[MAX_COLUMNS]
-    cdef const Geometry* disc
     cdef double total
     cdef int i, j
     with nogil:
         for i in range(seeds.shape[0]):
-            disc = <const Geometry*>&geometry[i, 0]
-            fill_rows(&problem, disc, &means[i, 0])
-            fill_smoothing(&problem, bends, disc.roughness, &means[i, 0], gram)
+            fill_rows(&problem, <const Geometry*>&geometry[i, 0], &means[i, 0])
+            fill_smoothing(&problem, bends[i], &means[i, 0], gram)
             memcpy(prior, gram, width * width * sizeof(double))
             total = whiten(&problem, <const Noise*>&noise[i, 0], gram)
             total += integrate_out(gram, columns, width, &sd[0])
@@ -150,14 +150,14 @@ cdef aligned(int rows, int columns):
     return spare[start:start + rows * columns].reshape(rows, columns)
 
 
-def design(layout_fields, const double[::1] geometry, const double[::1] x, const double[::1] y):
+def design(layout_fields, const double[::1] geometry, quadrature):
     cdef Layout layout = layout_fields
-    cdef Disc disc = orient(<const Geometry*>&geometry[0])
-    cdef double[:, ::1] rows = np.zeros((x.shape[0], count_columns(&layout)))
-    cdef int i
-    for i in range(x.shape[0]):
-        fill_row(&layout, &disc, x[i], y[i], &rows[i, 0])
-    return np.asarray(rows)
+    cdef Quadrature q = unpack(quadrature)
+    cdef int columns = count_columns(&layout), width = (columns // VECTOR + 1) * VECTOR
+    cdef double[:, ::1] rows = np.empty((q.points, width))
+    cdef double[:, ::1] node_rows = np.empty((q.nodes if q.starts else 1, width))
+    fill_design(&layout, <const Geometry*>&geometry[0], &q, width, &node_rows[0, 0], &rows[0, 0])
+    return np.asarray(rows)[:, :columns]
 
 
 def group_weights(const double[:, ::1] points, const int[:, ::1] groups, const double[::1] noise):

@@ -6,13 +6,13 @@
 # The azimuth t runs in the disc from the receding major axis, anticlockwise on the sky. The bar's
 # terms are those of Spekkens & Sellwood (2007).
 
-from libc.math cimport M_PI, atan, cos, sin, sqrt
+from libc.math cimport M_PI, atan, cos, exp, sin, sqrt
 
 cdef enum:
     POLYNOMIAL, SPLINE, ARCTAN
 
 cdef enum:
-    MAX_COLUMNS = 72  # v_sys, four profiles and the residual, in whole vectors
+    MAX_COLUMNS = 72  # v_sys, five profiles and the residual, in whole vectors
 
 cdef double DEGREE = M_PI / 180
 cdef double WARP = 0.5  # a spline's knots are even in r / (r + WARP), and the last is at r = 1
@@ -20,26 +20,27 @@ cdef double WARP = 0.5  # a spline's knots are even in r / (r + WARP), and the l
 cdef struct Layout:
     int curve
     int terms
+    bint sides  # the approaching side has a rotation curve of its own
     bint expansion
     int bar_terms
     double scale  # arcsec: the polynomial's unit of radius
     double reach  # arcsec: a spline's last knot
 
 cdef struct Geometry:
-    double pa, incl, x_c, y_c, r_turn, bar_angle, roughness
+    double pa, incl, x_c, y_c, r_turn, bar_angle, h_light
 
 cdef struct Disc:
-    double x_c, y_c, r_turn
+    double x_c, y_c, r_turn, fading  # the light falls as exp(-fading r)
     double sin_pa, cos_pa, sin_incl, sec_incl, sin_bar, cos_bar
 
 
 cdef inline int count_columns(const Layout* layout) noexcept nogil:
-    return 1 + layout.terms * (1 + layout.expansion) + 2 * layout.bar_terms
+    return 1 + layout.terms * (1 + layout.sides + layout.expansion) + 2 * layout.bar_terms
 
 
 cdef Disc orient(const Geometry* g) noexcept nogil:
     return Disc(
-        g.x_c, g.y_c, g.r_turn,
+        g.x_c, g.y_c, g.r_turn, 1 / g.h_light,
         sin(g.pa * DEGREE), cos(g.pa * DEGREE),
         sin(g.incl * DEGREE), 1 / cos(g.incl * DEGREE),
         sin(2 * g.bar_angle * DEGREE), cos(2 * g.bar_angle * DEGREE),
@@ -94,20 +95,23 @@ cdef inline void add_curve(
 
 
 cdef inline void fill_row(
-    const Layout* layout, const Disc* disc, double x, double y, double* row
+    const Layout* layout, const Disc* disc, double x, double y, double light, double* row
 ) noexcept nogil:
-    """Write the derivatives of v at (x east, y north) into a row of zeros."""
+    """Write the derivatives of light times v, at (x east, y north), into a row of zeros."""
     cdef double east = x - disc.x_c, north = y - disc.y_c
     cdef double major = east * disc.sin_pa + north * disc.cos_pa
     cdef double minor = (east * disc.cos_pa - north * disc.sin_pa) * disc.sec_incl
     cdef double radius = sqrt(major * major + minor * minor + 1e-200)
     cdef double inverse = 1 / radius
     cdef double cos_t = major * inverse, sin_t = minor * inverse
-    row[0] = 1
-    add_curve(layout, disc, radius, cos_t, row + 1)
-    row += 1 + layout.terms
+    if disc.fading > 0:
+        light *= exp(-min(disc.fading * radius, 500))
+    row[0] = light
+    cdef bint approaching = layout.sides and major < 0
+    add_curve(layout, disc, radius, light * cos_t, row + 1 + approaching * layout.terms)
+    row += 1 + layout.terms * (1 + layout.sides)
     if layout.expansion:
-        add_curve(layout, disc, radius, sin_t, row)
+        add_curve(layout, disc, radius, light * sin_t, row)
         row += layout.terms
     if not layout.bar_terms:
         return
@@ -115,5 +119,5 @@ cdef inline void fill_row(
     cdef double cos_phase = cos_2t * disc.cos_bar + sin_2t * disc.sin_bar
     cdef double sin_phase = sin_2t * disc.cos_bar - cos_2t * disc.sin_bar
     radius /= layout.reach
-    add_spline(radius, layout.bar_terms, -cos_phase * cos_t, row)
-    add_spline(radius, layout.bar_terms, -sin_phase * sin_t, row + layout.bar_terms)
+    add_spline(radius, layout.bar_terms, -light * cos_phase * cos_t, row)
+    add_spline(radius, layout.bar_terms, -light * sin_phase * sin_t, row + layout.bar_terms)

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Ellipse
 from matplotlib.transforms import Affine2D
 from scipy.spatial import KDTree
 
 from ..arrays import Arrays, Bools, Floats
-from ..report.style import BLUE, GREEN, GREY, ORANGE, PAGE, PURPLE, draw_bands, new_figure
+from ..report.style import BLUE, GREEN, GREY, ORANGE, PAGE, PURPLE, RED, draw_bands, new_figure
 
 if TYPE_CHECKING:
     from .predictions import Fit
@@ -18,11 +19,12 @@ if TYPE_CHECKING:
 SPEED = r"km s$^{-1}$"
 RASTER = 300  # pixels across a table's picture
 PROFILES = {
-    "v_rot": (r"$v_\mathrm{rot}$", BLUE),
+    "v_rot": (r"$v_\mathrm{rot}$", "black"),
     "v_exp": (r"$v_\mathrm{exp}$", ORANGE),
     "v_2t": (r"$v_\mathrm{2,t}$ (bar, tangential)", GREEN),
     "v_2r": (r"$v_\mathrm{2,r}$ (bar, radial)", PURPLE),
 }
+SIDES = {"v_receding": ("Receding side", RED), "v_approaching": ("Approaching side", BLUE)}
 
 
 def draw_maps(data: Arrays, used: Bools, disc: Floats, values: Mapping[str, float]) -> Figure:
@@ -47,6 +49,8 @@ def draw_maps(data: Arrays, used: Bools, disc: Floats, values: Mapping[str, floa
         axes.set(title=title, xlabel="East (arcsec)", facecolor="0.85")
     _frame(panels[0], data)
     _mark_disc(panels[1], values, float(data["guess_reach"]))
+    if "beam" in data:
+        _mark_beam(panels[0], *data["beam"])
     for axes in panels[::2]:
         axes.plot(data["x"][~used], data["y"][~used], "x", color="black", ms=2, mew=0.4)
     bar: dict[str, Any] = {"location": "bottom", "extend": "both"}
@@ -77,6 +81,11 @@ def _frame(axes: Axes, data: Arrays) -> None:
     axes.set_ylabel("North (arcsec)")
 
 
+def _mark_beam(axes: Axes, major: float, minor: float, pa: float) -> None:
+    east, north = axes.get_xlim()[0] - 0.7 * major, axes.get_ylim()[0] + 0.7 * major
+    axes.add_patch(Ellipse((east, north), major, minor, angle=90 - pa, fill=False, hatch="////"))
+
+
 def _mark_disc(axes: Axes, values: Mapping[str, float], reach: float) -> None:
     """A circle in the disc, the receding major axis and the bar's axis."""
     pa, flattening = np.radians(values["pa"]), np.cos(np.radians(values["incl"]))
@@ -101,12 +110,57 @@ def draw_curves(fit: "Fit", truth: Mapping[str, Floats]) -> Figure:
         axes, (label, colour) = panels[0 if name == "v_rot" else 1], PROFILES[name]
         draw_bands(axes, fit.radii, draws, colour, label)
         if name in truth:
-            axes.plot(fit.radii, truth[name], "k--", label="Truth" if name == "v_rot" else None)
+            axes.plot(
+                fit.radii, truth[name], ":", color=GREEN, label="Truth" if name == "v_rot" else None
+            )
+    for name, draws in fit.sides.items():
+        (label, colour), (low, median, high) = SIDES[name], np.percentile(draws, [16, 50, 84], 0)
+        panels[0].fill_between(fit.radii, low, high, color=colour, alpha=0.15, linewidth=0)
+        panels[0].plot(fit.radii, median, "--", color=colour, label=label)
+    if "beam" in fit.data:
+        panels[0].axvline(fit.beam, color=GREY, linestyle=":", label="Beam FWHM")
+    else:
+        edge = min(fit.untrusted_within, fit.radii[-1])
+        panels[0].axvspan(0, edge, color=GREY, alpha=0.12, linewidth=0, label="Smeared")
+    _add_kpc(panels[0], fit, "Radius")
     for axes in panels:
         axes.axhline(0, color=GREY, linewidth=0.5)
         axes.set_ylabel(f"Speed ({SPEED})")
         axes.legend()
     panels[-1].set(xlabel="Radius in the disc (arcsec)", xlim=(0, None))
+    return figure
+
+
+def _add_kpc(axes: Axes, fit: "Fit", name: str) -> None:
+    if scale := fit.model.config.target.kpc_per_arcsec:
+        top = axes.secondary_xaxis(
+            "top", (lambda x: np.multiply(x, scale), lambda x: np.divide(x, scale))
+        )
+        top.set_xlabel(f"{name} (kpc)")
+        axes.tick_params(top=False, which="both")
+
+
+def draw_major_axis(fit: "Fit") -> Figure:
+    figure = new_figure(PAGE * 0.75, 4.2)
+    speeds, residuals = figure.subplots(2, sharex=True, height_ratios=[3, 1])
+    model, (along, across) = fit.model, fit.offsets
+    slit = np.abs(across) <= max(0.6 * model.guess["spacing"], np.percentile(np.abs(across), 5))
+    x, dv, systemic = along[slit], model.dv[slit], fit.median["v_sys"]
+    dots: dict[str, Any] = {"fmt": "o", "color": "black", "ms": 2, "elinewidth": 0.5}
+    speeds.errorbar(x, model.v[slit] - systemic, dv, label="Data", **dots)
+    seen = fit.disc[model.used][slit] - systemic
+    speeds.plot(x, seen, "s", color=ORANGE, ms=3.5, mfc="none", mew=0.7, label="Model, as seen")
+    radii = np.linspace(0, min(np.abs(x).max(), fit.radii[-1]), 80)
+    sines = np.sin(np.radians([[values["incl"]] for values in fit.draws]))
+    projected = fit.profiles(radii)["v_rot"] * sines
+    both = np.hstack([-projected[:, ::-1], projected])
+    draw_bands(speeds, np.append(-radii[::-1], radii), both, BLUE, r"$v_\mathrm{rot} \sin i$")
+    speeds.set_ylabel(rf"$v - v_\mathrm{{sys}}$ ({SPEED})")
+    speeds.legend(loc="upper left")
+    _add_kpc(speeds, fit, "Offset")
+    residuals.errorbar(x, fit.residuals[slit], dv, **dots)
+    residuals.axhline(0, color=GREY, linewidth=0.5)
+    residuals.set(xlabel="Offset towards the receding side (arcsec)", ylabel="Residual")
     return figure
 
 

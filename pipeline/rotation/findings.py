@@ -13,26 +13,35 @@ from ..report.estimates import fingerprint, percentiles
 from ..report.findings import Findings, ReportFigure, Summary, Table, Verdict
 from ..report.fitsheader import label
 from ..report.posterior import Posterior
+from . import derived
+from .choices import describe_beam, flags
 from .field import UNITS
-from .figures import draw_curves, draw_maps, draw_residuals
+from .figures import draw_curves, draw_major_axis, draw_maps, draw_residuals
 from .maps import map_hdu
 from .predictions import FEWEST_IN_RING, Fit
 
 CORRELATED = 0.2  # between neighbours: beyond it, and beyond chance, intervals are too narrow
-MANY_WILD = 0.1
+MANY_OUTLIERS = 0.1
+DWARFED = 2.0  # the residuals' rms over the rotation's
+RADIAL_SIGN = " Radial speeds have the right sign if the side at pa + 90\N{DEGREE SIGN} is farther."
 NEARBY = 1e-3  # a smaller redshift is not worth a remark
 
 
 def examine(posterior: Posterior) -> Findings:
     fit = Fit(posterior)
     curves = _curve_table(fit)
-    summary = _summarise(fit, curves)
+    quantities = derived.derive(fit)
+    summary = _summarise(fit, curves) | {"derived": derived.summarise(quantities)}
     return Findings(
         summary=summary,
-        verdicts=[_judge_rotation(fit, curves), _judge_residuals(fit, summary["residuals"])],
+        verdicts=[
+            _judge_rotation(fit, curves),
+            _judge_beam(fit),
+            _judge_residuals(fit, summary["residuals"]),
+        ],
         warnings=list(_warnings(fit)),
         figures=_figures(fit),
-        tables=[_page_table(fit, curves)],
+        tables=[derived.page_table(quantities), _page_table(fit, curves)],
         files={
             "curves.ecsv": lambda path: curves.write(path, format="ascii.ecsv"),
             "model.fits": lambda path: _write_model(fit, path),
@@ -44,12 +53,15 @@ def _curve_table(fit: Fit) -> Any:
     covered = fit.ring_counts >= FEWEST_IN_RING
     table = astropy_table.Table({"radius": fit.radii[covered], "points": fit.ring_counts[covered]})
     table["radius"].unit, table.meta["converged"] = "arcsec", fit.posterior.converged
+    if scale := fit.model.config.target.kpc_per_arcsec:
+        table.add_column(scale * fit.radii[covered], 1, "radius_kpc")
+        table["radius_kpc"].unit = "kpc"
     sines = np.sin(np.radians([[values["incl"]] for values in fit.draws]))
-    derived = {
+    rescaled = {
         "v_rot_sin_i": fit.curves["v_rot"] * sines,
         "v_rot_rest": fit.curves["v_rot"] / fit.data["stretch"],
     }
-    for name, draws in (fit.curves | derived).items():
+    for name, draws in (fit.curves | rescaled | fit.sides).items():
         rows = [percentiles(at) | {"mean": at.mean(), "sd": at.std()} for at in draws.T[covered]]
         for key in rows[0]:
             heading = name if key == "median" else f"{name}_{key}"
@@ -60,10 +72,15 @@ def _curve_table(fit: Fit) -> Any:
 def _summarise(fit: Fit, curves: Any) -> Summary:
     summary: Summary = {
         "data_fingerprint": fingerprint(fit.data[name] for name in UNITS),
-        "points": {"used": len(fit.model.v), "wild": int(np.sum(~fit.model.used))},
+        "points": {"used": len(fit.model.v), "outliers": int(np.sum(~fit.model.used))},
+        "beam": {
+            "fwhm": fit.beam if "beam" in fit.data else None,
+            "untrusted_within": fit.untrusted_within,
+        },
         "centre_modes": fit.centre_modes,
         "residuals": {
             "rms": np.sqrt(np.mean(fit.residuals**2)),
+            "rms_over_rotation": fit.misfit,
             "mean_chi_square": np.mean(fit.whitened**2),
             "neighbour_correlation": fit.neighbour_correlation(fit.standardised),
             "unmodelled_correlation": fit.neighbour_correlation(fit.whitened),
@@ -98,14 +115,26 @@ def _judge_rotation(fit: Fit, curves: Any) -> Verdict:
             f" In the galaxy's rest frame that is {row['v_rot_rest']:.0f} km/s, taking the file's "
             f"velocities for {fit.data['convention']} ones."
         )
+    question = "How fast does it turn?"
+    if fit.misfit > DWARFED or row["v_rot_p2.5"] <= 0:
+        detail = "No rotation stands out from the residuals, so the curves mean little."
+        return Verdict(question, "Not measured", detail, "bad")
     return Verdict(
-        "How fast does it turn?",
+        question,
         f"{row['v_rot']:.0f} km/s",
         f"{row['v_rot_p16']:.0f} to {row['v_rot_p84']:.0f} km/s (68%) at {row['radius']:.3g} "
         f"arcsec, with an inclination of {fit.median['incl']:.0f}\N{DEGREE SIGN} and the receding "
         f"side at {fit.median['pa'] % 360:.0f}\N{DEGREE SIGN}.{at_rest}",
         measures={"v_rot": round(row["v_rot"], 1), "v_rot_radius": round(row["radius"], 3)},
     )
+
+
+def _judge_beam(fit: Fit) -> Verdict:
+    question = "Is beam smearing allowed for?"
+    if "beam" in fit.data:
+        return Verdict(question, "Yes", describe_beam(fit.data), "good")
+    detail = f"Do not trust the speeds within about {fit.untrusted_within:.2g} arcsec."
+    return Verdict(question, "No", detail)
 
 
 def _judge_residuals(fit: Fit, residuals: Summary) -> Verdict:
@@ -116,6 +145,9 @@ def _judge_residuals(fit: Fit, residuals: Summary) -> Verdict:
     )
     if fit.model.residuals.neighbours:
         detail += f"; {residuals['unmodelled_correlation']:.2f} is left after the fitted covariance"
+    if fit.misfit > 1:
+        cause = "check that the file holds velocities, and the priors of v_sys and the centre"
+        return Verdict(question, "No", f"{detail}. They exceed the rotation: {cause}.", "bad")
     if _is_correlated(fit):
         return Verdict(question, "No", f"{detail}. The intervals are too narrow.", "bad")
     return Verdict(question, "Yes", f"{detail}.", "good")
@@ -128,6 +160,13 @@ def _is_correlated(fit: Fit) -> bool:
 
 def _warnings(fit: Fit) -> Iterator[str]:
     model, data = fit.model, fit.data
+    yield from flags(data)
+    if "beam" not in data:
+        yield (
+            f"No beam was modelled. If it is about {fit.beam:.2g} arcsec wide, as the sampling and "
+            f"the noise suggest, the speeds within {fit.untrusted_within:.2g} arcsec cannot be "
+            "trusted: they are too low, and so is the inclination. Give data.psf."
+        )
     if fit.centre_modes > 1:
         yield (
             f"The centre is multimodal, with {fit.centre_modes} separate peaks: its median may "
@@ -150,14 +189,14 @@ def _warnings(fit: Fit) -> Iterator[str]:
         )
     if model.flow.bar_terms and _bar_is_negative(fit):
         yield "The bar's speeds are negative, so bar_angle is its minor axis; bar_pa is the major."
-    yield from _data_warnings(int(data["wild"].sum()), fit)
+    yield from _data_warnings(int(data["outlier"].sum()), fit)
 
 
-def _data_warnings(wild: int, fit: Fit) -> Iterator[str]:
-    if wild and fit.model.used.all():
-        yield f"{wild} velocities look wild but were fitted; see rotation.outliers."
-    elif wild > MANY_WILD * len(fit.data["v"]):
-        yield f"{wild} of {len(fit.data['v'])} velocities were set aside as wild; see the maps."
+def _data_warnings(outliers: int, fit: Fit) -> Iterator[str]:
+    if outliers and fit.model.used.all():
+        yield f"{outliers} velocities look like outliers but were fitted; see rotation.outliers."
+    elif outliers > MANY_OUTLIERS * len(fit.data["v"]):
+        yield f"{outliers} of {len(fit.data['v'])} velocities were set aside as outliers."
     if fit.data["dropped"]:
         yield f"{fit.data['dropped']} velocities were left out for want of a position or an error."
     if not fit.data["dv"].any():
@@ -179,15 +218,23 @@ def _figures(fit: Fit) -> list[ReportFigure]:
         ReportFigure(
             "curves",
             "Velocity curves",
-            "Medians with 68% and 95% bands, at the radii that have data. Expansion and the bar's "
-            "radial speed have the right sign if the side at pa + 90\N{DEGREE SIGN} is farther.",
+            "Medians with 68% and 95% bands, at the radii that have data; and each side fitted "
+            "apart, on the same geometry, with its 68% band."
+            + (RADIAL_SIGN if len(fit.curves) > 1 else ""),
             lambda: draw_curves(fit, _true_curves(fit)),
+        ),
+        ReportFigure(
+            "major_axis",
+            "Along the major axis",
+            "The velocities nearest the major axis, the model at the same points, and the "
+            "projected rotation curve, which is what would be seen with no beam.",
+            lambda: draw_major_axis(fit),
         ),
         ReportFigure(
             "maps",
             "Data, model and residuals",
             "The model is the posterior mean, with its receding major axis (solid), a circle "
-            "in its plane (dotted) and any bar (dashed). Crosses mark wild velocities, set aside.",
+            "in its plane (dotted) and any bar (dashed). Crosses mark outliers, set aside.",
             lambda: draw_maps(fit.data, fit.model.used, fit.disc, fit.median),
         ),
         ReportFigure(
@@ -202,10 +249,17 @@ def _figures(fit: Fit) -> list[ReportFigure]:
 
 def _page_table(fit: Fit, curves: Any) -> Table:
     def cell(row: Any, name: str) -> str:
+        if np.isnan(row[name]):
+            return ""
         return f"{row[name]:.1f} ({row[f'{name}_p16']:.1f} to {row[f'{name}_p84']:.1f})"
 
-    rows = [[f"{r['radius']:.3g}", *(cell(r, name) for name in fit.curves)] for r in curves[4::5]]
-    header = ["Radius (arcsec)", *(f"{name} (km/s)" for name in fit.curves)]
+    radii = {"radius": "arcsec"} | ({"radius_kpc": "kpc"} if "radius_kpc" in curves.columns else {})
+    speeds = [*fit.curves, *fit.sides]
+    rows = [
+        [*(f"{row[name]:.3g}" for name in radii), *(cell(row, name) for name in speeds)]
+        for row in curves[4::5]
+    ]
+    header = [*(f"Radius ({unit})" for unit in radii.values()), *(f"{n} (km/s)" for n in speeds)]
     return Table("Velocity curves", header, rows, "Medians and 68% intervals; see curves.ecsv.")
 
 

@@ -1,8 +1,9 @@
-"""A quick, robust look at a velocity field: its geometry, its local scatter and its wild values.
+"""The initial guess at a velocity field: its geometry, its local scatter and its outliers.
 
 It uses nothing but the data, so that all variants of the model share what it finds.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.optimize import least_squares
 from scipy.spatial import KDTree
 
 from ..arrays import Arrays, Bools, Floats
-from .kernel import Flow, default_knots
+from .kernel import Flow, Quadrature, default_knots
 from .residuals import spacing
 
 ANGLE_WIDTHS = {"pa": 90.0, "incl": 25.0, "bar_angle": 90.0}
@@ -20,7 +21,7 @@ MAD_TO_SD = 1.4826
 SPEED_SCALE = 300.0  # km/s: the ridge that steadies coefficients with no data
 INDEPENDENT_POINTS = 100  # what a correlated field is taken to be worth, against the weak priors
 MOST_POINTS = 2000  # in the search for the geometry
-WILD = 6.0  # standard deviations
+OUTLYING = 6.0  # standard deviations
 LEAST_SCATTER = 0.5  # km/s
 
 
@@ -30,44 +31,63 @@ class Points:
     y: Floats
     v: Floats
     dv: Floats
+    where: Quadrature
 
     def thinned(self, most: int) -> "Points":
         chosen = np.random.default_rng(0).permutation(len(self.v))[:most]
-        return Points(self.x[chosen], self.y[chosen], self.v[chosen], self.dv[chosen])
+        return Points(
+            self.x[chosen], self.y[chosen], self.v[chosen], self.dv[chosen], self.where.of(chosen)
+        )
 
     @property
     def positions(self) -> Floats:
         return np.column_stack([self.x, self.y])
 
 
-def survey(data: Arrays, bar: bool = False) -> Arrays:
-    """Rough values `guess_*`, and for each point `scatter` and `wild`."""
+def initial_guess(data: Arrays, bar: bool = False) -> Arrays:
+    """Rough values `guess_*`, and for each point `scatter` and `outlier`."""
     median = float(np.median(data["v"]))
-    points = Points(data["x"], data["y"], data["v"] - median, data["dv"])
+    where = Quadrature.at(data["x"], data["y"])
+    points = Points(data["x"], data["y"], data["v"] - median, data["dv"], where)
     geometry, reach = _find_geometry(points.thinned(MOST_POINTS))
     terms = default_knots(len(points.v))
-    circular = Flow("spline", terms, False, 0, reach, reach).design(geometry, points.x, points.y)
+    circular = Flow("spline", terms, False, 0, reach, reach).design(geometry, points.where)
     coefficients, weights = _fit_robustly(circular, points)
     if np.sum(circular[:, 1:] ** 2 @ coefficients[1:]) < 0:
         geometry["pa"] += 180
     model = _fit_harmonics(points, geometry, reach, weights)
-    wild, scatter = _find_wild(points, model)
+    outlier, scatter = _find_outliers(points, model)
     guesses = geometry | {
         "pa": geometry["pa"] % 360,
         "v_sys": median + coefficients[0],
-        "reach": np.percentile(disc_radii(geometry, points.x, points.y)[~wild], 99),
+        "reach": np.percentile(disc_radii(geometry, points.where)[~outlier], 99),
         "spacing": spacing(points.positions),
     }
     if bar:
         guesses["bar_angle"] = _find_bar(points.thinned(MOST_POINTS), geometry, reach)
     # Rounded, so that another machine's arithmetic gives the same model.
     rounded = {f"guess_{name}": np.array(float(f"{value:.4g}")) for name, value in guesses.items()}
-    return rounded | {"wild": wild, "scatter": scatter.round(2)}
+    return rounded | {"outlier": outlier, "scatter": scatter.round(2)}
 
 
-def disc_radii(geometry: dict[str, float], x: Floats, y: Floats) -> Floats:
-    """Radii in the plane of the disc: the speeds of a solid body that turns at unit rate."""
-    columns = Flow("polynomial", 1, True, 0, 1.0, 1.0).design(geometry, x, y)
+def smeared_inclination(data: Arrays, where: Quadrature) -> Arrays:
+    """`guess_incl` again, through the beam, which makes a velocity field look more face-on."""
+    v = data["v"] - data["guess_v_sys"]
+    points = Points(data["x"], data["y"], v, data["dv"], where).thinned(MOST_POINTS)
+    start = {name: float(data[f"guess_{name}"]) for name in ("pa", "x_c", "y_c")} | {"incl": 55.0}
+    reach = float(data["guess_reach"])
+    flow, light = Flow("spline", 4, False, 0, reach, reach), {"h_light": reach / 4}
+    weights = _fit_robustly(flow.design(start | light, points.where), points)[1]
+    found = _fit_geometry(flow, points, start, weights, light)
+    return {"guess_incl": np.array(round(found["incl"], 1))}
+
+
+def disc_radii(geometry: Mapping[str, float], where: Quadrature) -> Floats:
+    """Radii in the plane of the disc: the speeds of a solid body that turns at unit rate.
+
+    Under a beam they are those of the light's centroid.
+    """
+    columns = Flow("polynomial", 1, True, 0, 1.0, 1.0).design(geometry, where)
     radii: Floats = np.hypot(columns[:, 1], columns[:, 2]) / np.sin(np.radians(geometry["incl"]))
     return radii
 
@@ -116,11 +136,15 @@ def _find_geometry(points: Points) -> tuple[dict[str, float], float]:
     start |= {"x_c": middle[0], "y_c": middle[1]}
     flow = Flow("spline", min(5, default_knots(len(offsets))), False, 0, radius, 1.3 * radius)
     found = _fit_geometry(flow, points, start, weights)
-    return found, float(np.percentile(disc_radii(found, points.x, points.y), 99))
+    return found, float(np.percentile(disc_radii(found, points.where), 99))
 
 
 def _fit_geometry(
-    flow: Flow, points: Points, start: dict[str, float], weights: Floats
+    flow: Flow,
+    points: Points,
+    start: dict[str, float],
+    weights: Floats,
+    fixed: dict[str, float] | None = None,
 ) -> dict[str, float]:
     """Robust least squares with weak priors about `start`."""
     origin = np.array(list(start.values()))
@@ -132,7 +156,7 @@ def _fit_geometry(
         return dict(zip(start, origin + shifts * widths, strict=True))
 
     def residuals(shifts: Floats) -> Floats:
-        design = flow.design(geometry(shifts), points.x, points.y)
+        design = flow.design(geometry(shifts) | (fixed or {}), points.where)
         return points.v - design @ _solve(design, points.v, weights)
 
     def misfits(shifts: Floats) -> Floats:
@@ -148,12 +172,12 @@ def _fit_geometry(
 def _fit_harmonics(
     points: Points, geometry: dict[str, float], reach: float, weights: Floats
 ) -> Floats:
-    """Velocities with free first and third harmonics, so that a bar's flow is not thought wild."""
+    """Velocities with free first and third harmonics, so that a bar's flow makes no outliers."""
     terms = default_knots(len(points.v))
     flow = Flow("spline", terms, True, min(terms - 1, 6), reach, reach)
     tangential = slice(-2 * flow.bar_terms, -flow.bar_terms)
-    design = flow.design(geometry, points.x, points.y)
-    skewed = flow.design(geometry | {"bar_angle": 45.0}, points.x, points.y)
+    design = flow.design(geometry, points.where)
+    skewed = flow.design(geometry | {"bar_angle": 45.0}, points.where)
     design[:, -flow.bar_terms :] = skewed[:, tangential]
     return design @ _fit_robustly(design, points, weights)[0]
 
@@ -162,11 +186,11 @@ def _find_bar(points: Points, geometry: dict[str, float], reach: float) -> float
     """The azimuth of the best bar's major axis, along which the rotation is slowest."""
     terms = min(5, default_knots(len(points.v)))
     flow = Flow("spline", terms, False, terms, reach, reach)
-    weights = _fit_robustly(flow.design(geometry, points.x, points.y), points)[1]
+    weights = _fit_robustly(flow.design(geometry, points.where), points)[1]
 
     def fit(angle: float) -> tuple[float, float]:
         found = _fit_geometry(flow, points, geometry | {"bar_angle": angle}, weights)
-        design = flow.design(found, points.x, points.y)
+        design = flow.design(found, points.where)
         coefficients = _solve(design, points.v, weights)
         misfit = np.sum((weights * (points.v - design @ coefficients)) ** 2)
         strength = (design**2).sum(axis=0)[-2 * terms :] @ coefficients[-2 * terms :]
@@ -175,33 +199,35 @@ def _find_bar(points: Points, geometry: dict[str, float], reach: float) -> float
     return min(fit(angle) for angle in (15.0, 45.0, 75.0))[1]
 
 
-def _find_wild(points: Points, model: Floats) -> tuple[Bools, Floats]:
+def _find_outliers(points: Points, model: Floats) -> tuple[Bools, Floats]:
     """Values that stand out from their neighbours or far from the disc; and the local scatter."""
     residuals = points.v - model
     amplitude = float(np.ptp(np.percentile(model, [5, 95]))) / 2
-    wild = np.abs(residuals) > np.maximum(
-        WILD * _expected_scatter(residuals, points.dv), 0.3 * amplitude
+    outlier = np.abs(residuals) > np.maximum(
+        OUTLYING * _expected_scatter(residuals, points.dv), 0.3 * amplitude
     )
-    # Each pass peels the rim off a clump of wild values.
+    # Each pass peels the rim off a clump of outliers.
     for _ in range(10):
-        near = _tame_neighbours(points, wild)
+        near = _inlying_neighbours(points, outlier)
         jumps = residuals - np.median(residuals[near[:, :12]], axis=1)
         local = MAD_TO_SD * np.median(np.abs(jumps[near]), axis=1)
         scatter = np.maximum(local, _scaled_errors(jumps, points.dv))
         # No model is exact where the field is steep.
         leeway = 0.1 * model[near[:, :12]].std(axis=1)
-        found = wild | (np.abs(jumps) > WILD * np.hypot(scatter, leeway))
-        if found.sum() in (wild.sum(), len(wild)):
+        found = outlier | (np.abs(jumps) > OUTLYING * np.hypot(scatter, leeway))
+        if found.sum() in (outlier.sum(), len(outlier)):
             break
-        wild = found
-    return wild, np.maximum(np.sqrt(np.mean(jumps[near] ** 2, axis=1)), LEAST_SCATTER)
+        outlier = found
+    return outlier, np.maximum(np.sqrt(np.mean(jumps[near] ** 2, axis=1)), LEAST_SCATTER)
 
 
-def _tame_neighbours(points: Points, wild: Bools, count: int = 32) -> NDArray[np.intp]:
+def _inlying_neighbours(points: Points, outlier: Bools, count: int = 32) -> NDArray[np.intp]:
     """[point, neighbour], nearest first, without the point itself."""
-    tame = np.flatnonzero(~wild)
-    near = KDTree(points.positions[tame]).query(points.positions, min(count + 1, len(tame)))[1]
-    return np.asarray(tame[np.where(wild[:, None], near[:, :-1], near[:, 1:])])
+    inliers = np.flatnonzero(~outlier)
+    near = KDTree(points.positions[inliers]).query(points.positions, min(count + 1, len(inliers)))[
+        1
+    ]
+    return np.asarray(inliers[np.where(outlier[:, None], near[:, :-1], near[:, 1:])])
 
 
 def _scaled_errors(jumps: Floats, dv: Floats) -> Floats:

@@ -1,44 +1,45 @@
 """Velocity maps in FITS images, each pixel with its position on the sky."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy.io import fits
-from scipy.ndimage import binary_erosion, binary_fill_holes
 
-from ..arrays import Arrays, Bools, Floats
+from ..arrays import Arrays, Floats
 from ..config.base import to_unit
-from ..data.fits import Plane, open_fits, open_plane, reading, split_extension
+from ..data.fits import Plane, open_plane, open_planes, split_extension
 from ..data.geometry import Grid, locate
 from ..data.maps import read_map
 from ..data.masks import read_mask
+from ..data.noise import POWERS, noise_kind
 from ..errors import InputError
+from . import names
 from .config import RotationConfig
-from .manga import is_maps_file, read_maps_file
+from .psf import header_beam
 
 MOST_PIXELS = 4096**2
-FEWEST_IN_ISOPHOTE = 20
-VELOCITY_NAMES = ("VEL", "VELOCITY", "V", "VLOS")
-ERROR_NAMES = ("ERR", "ERROR", "VAR", "VARIANCE", "IVAR")
 
 
 def read_velocity_map(config: RotationConfig) -> Arrays:
-    """Arrays as `velocity.read_field` gives, but with x, y, v and dv as images."""
-    assert config.data.map is not None
-    file, extension = split_extension(config.data.map)
-    with open_fits(file) as hdus, reading(file):
-        if is_maps_file(hdus):
-            return read_maps_file(config, hdus)
-        names = [hdu.name.upper() for hdu in hdus]
-        has_flux = "FLUX" in names and hdus["FLUX"].header["NAXIS"] == 2 and hdus["FLUX"].is_image
+    """Arrays as `read_field` gives, but with x, y, v and dv as images in the file's own `unit`."""
+    path = config.data.map
+    assert path is not None
     if config.data.tracer is not None:
-        raise InputError(f"data.tracer: {file} is not a MaNGA MAPS file; remove the key")
-    if extension is None:
-        extension = next((name for name in VELOCITY_NAMES if name in names), None)
-    with open_plane(_within(file, extension)) as plane:
-        field = _read_plane(config, plane, config.data.error or _find_errors(file, plane, names))
-    return field | (_shape_of_light(file, field) if has_flux else {})
+        raise InputError(f"data.tracer: {path} is not a MaNGA MAPS file; remove the key")
+    file, extension = split_extension(path)
+    with open_planes(file) as planes:
+        images = [each for each in planes if sum(side > 1 for side in each.hdu.shape) == 2]
+        if extension is None and len(images) > 1:
+            path = _choose(file, images)
+        with open_plane(path) as plane:
+            alike = [each for each in images if each.shape == plane.shape]
+            # Of images that share a name, that of the velocities' own version counts.
+            alike.sort(key=lambda each: each.hdu.ver == plane.hdu.ver)
+            others = {each.name: each.path for each in alike if each.name != plane.name}
+            return _read_plane(config, plane, others)
 
 
 def map_hdu(data: Arrays, name: str, speeds: Floats) -> Any:
@@ -48,70 +49,106 @@ def map_hdu(data: Arrays, name: str, speeds: Floats) -> Any:
     return fits.ImageHDU(np.where(data["owner"] >= 0, speeds[data["owner"]], np.nan), header, name)
 
 
-def _within(file: Path, extension: object) -> Path:
-    return file if extension is None else file.with_name(f"{file.name}[{extension}]")
+def pixels_to_sky(grid: Grid) -> Floats:
+    """The matrix from (column, row, 1) to (east, north)."""
+    shift = np.column_stack([np.eye(2), -grid.centre])
+    return np.asarray(np.linalg.inv(grid.sky_to_pixels) @ shift, float)
 
 
-def _find_errors(file: Path, plane: Plane, names: list[str]) -> Path | None:
-    own = plane.hdu.name.upper()
-    stems = [f"{own}_"]
-    if own in ("PRIMARY", "SCI", "DATA", *VELOCITY_NAMES):
-        stems += [*(f"{name}_" for name in VELOCITY_NAMES), ""]
-    candidates = (stem + suffix for stem in stems for suffix in ERROR_NAMES)
-    return next((_within(file, name) for name in candidates if name in names), None)
+def pixel_positions(to_sky: Floats, shape: tuple[int, ...]) -> Floats:
+    """[east or north, row, column]"""
+    rows, columns = np.indices(shape)
+    return np.tensordot(to_sky, [columns, rows, np.ones(shape)], 1)
 
 
-def _read_plane(config: RotationConfig, plane: Plane, errors: Path | None) -> Arrays:
+def _choose(file: Path, planes: Sequence[Plane]) -> Path:
+    """By its name; else by its unit; else the first image, if it has no name of its own."""
+    plain = [plane for plane in planes if not names.is_something_else(plane.name)]
+    speeds = [plane for plane in plain if _speed(plane.keyword("BUNIT", "UNIT"))]
+    named = [plane for plane in plain if names.is_velocity(plane.name)]
+    bare = [plane for plane in named if names.words(plane.name) <= names.VELOCITY]
+    first = [plane for plane in planes[:1] if not names.words(plane.name)]
+    leading = first if first and speeds and speeds[0] is first[0] else []
+    found = bare or leading or named or first or speeds or plain
+    if len(found) != 1:
+        listed = ", ".join(plane.name or "unnamed" for plane in found or planes)
+        raise InputError(
+            f"{file} does not say which of its images holds the velocities ({listed}); "
+            f"name it, as in '{(found or planes)[0].path.name}'"
+        )
+    return found[0].path
+
+
+def _read_plane(config: RotationConfig, plane: Plane, others: dict[str, Path]) -> Arrays:
+    """`others` are the file's other images of the same shape, by name."""
     if np.prod(plane.shape) > MOST_PIXELS:
         raise InputError(
             f"{plane.path} has {plane.shape[1]} x {plane.shape[0]} pixels, and the limit is "
             f"{MOST_PIXELS:,}; cut the galaxy out"
         )
-    target = config.target
-    grid = locate(target, plane.shape, plane.wcs, config.data.pixel_scale)
-    to_km_s = _unit(config, plane)
-    v = plane.read()
-    v[_blank(v)] = np.nan
-    if config.data.mask is not None:
-        v[read_mask(config.data.mask, plane, grid, plane.whole)] = np.nan
-    dv = np.zeros(v.shape) if errors is None else _read_errors(errors, plane, grid, to_km_s)
-    to_sky = np.linalg.inv(grid.sky_to_pixels) @ np.column_stack([np.eye(2), -grid.centre])
-    rows, columns = np.indices(v.shape)
-    x, y = np.tensordot(to_sky, [columns, rows, np.ones(v.shape)], 1)
+    options, target = config.data, config.target
+    grid = locate(target, plane.shape, plane.wcs, options.pixel_scale)
+    unit, v = _unit(config, plane), plane.read()
+    masked = np.zeros(v.shape, bool)
+    if isinstance(options.mask, Path):
+        masked |= read_mask(options.mask, plane, grid, plane.whole)
+    chosen = {"map": plane.path}
+    for key, kind in {"error": names.ERROR, "flux": names.FLUX, "mask": names.MASK}.items():
+        given = getattr(options, key)
+        wanted = given is None or (key == "mask" and given != "none")
+        if wanted and (name := names.companion(f"data.{key}", plane.name, kind, list(others))):
+            chosen[key] = others[name]
+    if "mask" in chosen:
+        with open_plane(chosen["mask"]) as flags:
+            flagged = np.nan_to_num(flags.read()) != 0
+        if flagged[np.isfinite(v) & (v != 0)].all():  # so it marks the good pixels
+            flagged = ~flagged
+            del chosen["mask"]
+        masked |= flagged
+    errors = chosen.get("error", options.error)
+    dv = _read_errors(errors, plane, grid, unit) if isinstance(errors, Path) else np.zeros(v.shape)
+    to_sky = pixels_to_sky(grid)
+    x, y = pixel_positions(to_sky, plane.shape)
+    taken = [*chosen.values(), options.error, options.flux, options.mask]
     return {
-        **{"x": x, "y": y, "v": v * to_km_s, "dv": dv, "to_sky": to_sky.round(9)},
+        **{"x": x, "y": y, "v": v, "dv": dv, "masked": masked, "to_sky": to_sky.round(9)},
+        **{f"chosen_{key}": np.array(_extension(path)) for key, path in chosen.items()},
+        "unused": np.array([name for name, path in others.items() if path not in taken], str),
+        "unit": np.array(unit),
         "format": np.array("map"),
         "centred": np.array(target.x is not None or target.ra is not None),
         "convention": np.array(_convention(plane)),
         "wcs": np.array("" if grid.wcs is None else grid.wcs.to_header_string()),
+        **header_beam(plane),
     }
 
 
-def _shape_of_light(file: Path, field: Arrays) -> Arrays:
-    """`light_axis_ratio`: that of the faintest isophote that the field's rim hardly cuts."""
-    with open_plane(_within(file, "FLUX")) as plane:
-        flux = plane.read() if plane.shape == field["v"].shape else np.nan * field["v"]
-    covered = np.isfinite(flux) & (flux != 0)
-    rim = covered & ~binary_erosion(binary_fill_holes(covered))
-    inside = covered & (flux > (np.percentile(flux[rim], 90) if rim.any() else np.inf))
-    if inside.sum() < FEWEST_IN_ISOPHOTE:
-        return {}
-    minor, major = np.linalg.eigvalsh(np.cov(field["x"][inside], field["y"][inside]))
-    return {"light_axis_ratio": np.array(np.sqrt(abs(minor) / major).round(2))}
+def _extension(path: Path) -> str:
+    """As it is written in brackets; empty for a file's only image."""
+    extension = split_extension(path)[1]
+    return "" if extension is None else str(extension)
 
 
 def _convention(plane: Plane) -> str:
-    """A moment map keeps its cube's spectral keywords; in VELREF, 256 is added for radio."""
-    axes = [str(name) for name in plane.hdu.header["CTYPE*"].values()]
+    """A moment map keeps its cube's spectral keywords.
+
+    The axis's type decides. Only where it does not, as in AIPS's VELO-HEL, does VELREF, to which
+    256 is added for radio velocities (Greisen et al. 2006; wcslib's spcaips).
+    """
+    axes = " ".join(str(name) for name in plane.header["CTYPE*"].values())
+    if re.search(r"\b(VOPT|FELO)", axes):
+        return "optical"
     reference = plane.keyword("VELREF")
     flagged = isinstance(reference, int) and reference > 256
-    return "radio" if flagged or any(name.startswith("VRAD") for name in axes) else "optical"
+    return "radio" if flagged or "VRAD" in axes else "optical"
 
 
 def _unit(config: RotationConfig, plane: Plane) -> float:
     """The map's unit in km/s."""
-    unit = config.data.unit or plane.keyword("BUNIT", "UNIT") or "km/s"
-    speed = _speed(unit)
+    unit = config.data.unit or plane.keyword("BUNIT", "UNIT")
+    if unit is None and names.words(plane.name) & names.FLUX and not names.is_velocity(plane.name):
+        unit = "a flux, by its name"
+    speed = _speed(unit or "km/s")
     if speed is None:
         raise InputError(
             f"{plane.path} is in '{unit}', which is not a speed. If it does hold velocities, "
@@ -127,20 +164,17 @@ def _speed(unit: object) -> float | None:
         return None
 
 
-def _blank(v: Floats) -> Bools:
-    """Pixels that hold a filler, which is a value that lines the map's edge."""
-    edge = np.concatenate([v[0], v[-1], v[:, 0], v[:, -1]])
-    values, counts = np.unique(edge[np.isfinite(edge)], return_counts=True)
-    return np.isin(v, values[counts > len(edge) / 4])
-
-
 def _read_errors(path: Path, velocities: Plane, grid: Grid, to_km_s: float) -> Floats:
-    """In km/s. The extension's name tells errors from variances and inverse variances."""
+    """In km/s. Errors that state no unit have the velocities'."""
     with open_plane(path) as plane:
-        name, unit = plane.hdu.name.upper(), plane.hdu.header.get("BUNIT")
-    power = -0.5 if name.endswith("IVAR") else 0.5 if name.endswith(("VAR", "VARIANCE")) else 1
+        if plane.path == velocities.path:
+            raise InputError(f"data.error is the velocities; name its extension: {path.name}[ERR]")
+        power, unit = POWERS[noise_kind(plane, velocities) or "sigma"], plane.unit
     values = read_map("data.error", path, grid, velocities.whole)
     if not np.any(values > 0):
         raise InputError(f"data.error: {path} holds no positive value")
+    for stated in () if unit is None else (unit**power, unit):
+        if stated.is_equivalent("km/s"):
+            to_km_s = stated.to("km/s")
     errors: Floats = np.where(values > 0, values, np.nan) ** power
-    return errors * (_speed(unit) or to_km_s)
+    return errors * to_km_s

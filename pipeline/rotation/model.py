@@ -6,6 +6,7 @@ curves' coefficients are linear: they are integrated out, and drawn afterwards f
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,46 +16,60 @@ from ..errors import InputError
 from ..model import Evaluation, Model
 from ..parameters import Parameter
 from .config import RotationConfig
-from .kernel import Flow, default_knots
-from .priors import rotation_parameters
+from .kernel import Flow, Quadrature, default_knots
+from .light import fit_exponential, smearing
+from .priors import POLYNOMIAL_WIDTH, WIDTHS, rotation_parameters
 from .residuals import Residuals
 
 BAR_KNOTS = 5
-WILD_WIDTH = 300.0  # km/s: of the Cauchy distribution that wild velocities follow
-TAME_PER_WILD = 99  # the prior on their share is Beta(1, this)
+SMEARED_KNOTS = 12  # a curve that turns over inside the beam needs knots there
+OUTLIER_WIDTH = 300.0  # km/s: of the Cauchy distribution that outliers follow
+INLIERS_PER_OUTLIER = 99  # the prior on their share is Beta(1, this)
 
 
 def read_data(config: RotationConfig) -> Arrays:
     from threadpoolctl import threadpool_limits
 
+    from .conflicts import check_against_data
     from .field import read_field
-    from .guess import survey
+    from .guess import initial_guess, smeared_inclination
 
-    field = read_field(config)
+    data = read_field(config)
     with threadpool_limits(1):  # on a busy machine, BLAS threads wait seconds for each other
-        return field | survey(field, config.rotation.bar)
+        data |= initial_guess(data, config.rotation.bar)
+        check_against_data(config, data)
+        if "flux" in data:
+            data |= fit_exponential(data)
+        elif "beam" in data:
+            data |= smeared_inclination(data, smearing(data, {}))
+    return data
 
 
 class RotationModel(Model):
     def __init__(self, config: RotationConfig, data: Arrays) -> None:
         options = config.rotation
-        self.guess = _named(data, "guess_") | _named(data, "light_")
-        config = _with_catalogue(config, data)
-        self.target = config.target
-        self.flow = _flow(config, options.reach or self.guess["reach"], len(data["v"]))
-        self.parameters = rotation_parameters(config, self.flow, self.guess, bool(data["centred"]))
+        self.guess, self.light = _named(data, "guess_"), _named(data, "light_")
+        self.config = config = _with_catalogue(config, data)
+        self.flow = _flow(config, options.reach or self.guess["reach"], data)
+        self.parameters = rotation_parameters(config, self.flow, self.guess, data)
         self.integrated = tuple(filter(self._integrates, self.parameters.free))
         self.sampled = tuple(p for p in self.parameters.free if p not in self.integrated)
 
-        self.used: Bools = ~(data["wild"] & options.rejects_outliers)
+        self.used: Bools = ~(data["outlier"] & options.rejects_outliers)
         self.x, self.y, self.v, self.dv = (data[name][self.used] for name in ("x", "y", "v", "dv"))
         if options.correlated and not self.dv.any():
             self.dv = data["scatter"][self.used]
         neighbours = options.neighbours if options.correlated else 0
         self.residuals = Residuals(self.x, self.y, self.v, self.dv, neighbours)
-        self._log_wild = 0.0
+        self._log_outliers = 0.0
         if options.rejects_outliers:
-            self._log_wild = _log_wild(data["v"][~self.used] - self.guess["v_sys"], len(self.v))
+            outliers = data["v"][~self.used] - self.guess["v_sys"]
+            self._log_outliers = _log_outliers(outliers, len(self.v))
+
+        self.everywhere = Quadrature.at(data["x"], data["y"])  # of all points, outliers too
+        if "beam" in data:
+            self.everywhere = smearing(data, self.light)
+        self._ordered = self.everywhere.of(np.flatnonzero(self.used)[self.residuals.order])
 
         names = self.flow.coefficients
         self._drawn = [names.index(parameter.name) for parameter in self.integrated]
@@ -70,10 +85,10 @@ class RotationModel(Model):
         for column, name in enumerate(self.flow.coefficients):
             means[:, column] = values[name]
         log_likelihood, drawn = self.residuals.sample.marginalise(
-            self.flow, values, means, self._sd, seeds
+            self.flow, self._ordered, values, means, self._sd, seeds
         )
         values_drawn = np.hstack([points, drawn[:, self._drawn]])
-        return Evaluation(log_likelihood + self._log_wild, values_drawn)
+        return Evaluation(log_likelihood + self._log_outliers, values_drawn)
 
     def mirrors(self, points: Floats) -> list[Floats]:
         """Each centre moved by one spacing: its posterior can have a mode in each fibre."""
@@ -87,7 +102,26 @@ class RotationModel(Model):
 
     def expected(self, free: Mapping[str, float]) -> Floats:
         """The disc's velocity at each point that is used."""
-        return self.flow.velocities(self.expand(free), self.x, self.y)
+        return self.flow.velocities(self.expand(free), self.everywhere)[self.used]
+
+    def draw_sides(self, values: Mapping[str, Floats]) -> tuple[Flow, Floats]:
+        """Fit each side's rotation curve and v_sys anew, at these samples [sample] of all the rest.
+
+        The result is the flow with two sides, and a draw [sample, coefficient] for it.
+        """
+        flow = replace(self.flow, sides=True)
+        free = np.isin(flow.coefficients, flow.profiles["v_rot"] + flow.profiles["v_app"])
+        count = len(values["incl"])
+        means = np.zeros((count, len(free)))
+        for column in np.flatnonzero(~free):
+            means[:, column] = values[flow.coefficients[column]]
+        sd = np.where(
+            free, POLYNOMIAL_WIDTH if flow.curve == "polynomial" else WIDTHS["v_rot"], 0.0
+        )
+        sd[0] = self._sd[0]  # one curve for both sides puts much of their difference into v_sys
+        seeds = np.arange(count, dtype=np.uint64)
+        _, drawn = self.residuals.sample.marginalise(flow, self._ordered, values, means, sd, seeds)
+        return flow, drawn
 
     def _integrates(self, parameter: Parameter) -> bool:
         """A coefficient with any other prior, or one that is tied to, has to be sampled."""
@@ -123,26 +157,28 @@ def _named(data: Arrays, prefix: str) -> dict[str, float]:
     return {key.removeprefix(prefix): float(data[key]) for key in data if key.startswith(prefix)}
 
 
-def _flow(config: RotationConfig, reach: float, count: int) -> Flow:
+def _flow(config: RotationConfig, reach: float, data: Arrays) -> Flow:
     options, r_eff = config.rotation, config.target.r_eff
-    knots = options.knots or default_knots(count)
+    knots = options.knots or (SMEARED_KNOTS if "beam" in data else default_knots(len(data["v"])))
     return Flow(
         curve=options.curve,
         terms={"polynomial": options.order or 3, "spline": knots, "arctan": 1}[options.curve],
-        expansion=options.expands,
+        expansion=config.expands,
         bar_terms=min(knots, BAR_KNOTS) if options.bar else 0,
         scale=reach if r_eff is None else 1.5 * r_eff,
         reach=reach,
     )
 
 
-def _log_wild(velocities: Floats, tame: int) -> float:
-    """ln probability that just these points are wild, and have these velocities.
+def _log_outliers(velocities: Floats, inliers: int) -> float:
+    """ln probability that just these points are outliers, and have these velocities.
 
     With it the likelihood is a density of all the data, so that its evidence compares with that
     of a model that keeps every point.
     """
     from scipy.special import betaln
 
-    choice = betaln(1 + len(velocities), TAME_PER_WILD + tame) - betaln(1, TAME_PER_WILD)
-    return float(choice - np.log(np.pi * (WILD_WIDTH + velocities**2 / WILD_WIDTH)).sum())
+    choice = betaln(1 + len(velocities), INLIERS_PER_OUTLIER + inliers) - betaln(
+        1, INLIERS_PER_OUTLIER
+    )
+    return float(choice - np.log(np.pi * (OUTLIER_WIDTH + velocities**2 / OUTLIER_WIDTH)).sum())

@@ -71,26 +71,26 @@ class Residuals:
 
     def __init__(self, x: Floats, y: Floats, v: Floats, dv: Floats, neighbours: int) -> None:
         self.positions, self.dv, self.neighbours = np.column_stack([x, y]), dv, neighbours
-        self._order = coarse_to_fine(self.positions) if neighbours else np.arange(len(x))
-        self._groups = nearest_predecessors(self.positions[self._order], neighbours)
-        self.sample = Sample([column[self._order] for column in (x, y, v, dv)], self._groups)
+        self.order = coarse_to_fine(self.positions) if neighbours else np.arange(len(x))
+        self._groups = nearest_predecessors(self.positions[self.order], neighbours)
+        self.sample = Sample([column[self.order] for column in (x, y, v, dv)], self._groups)
 
     def whiten(self, values: Mapping[str, float], residuals: Floats) -> Floats:
         """What each residual adds to its predecessors: unit white noise, if the model holds."""
-        members = np.append(residuals[self._order], 0.0)[self._groups]
+        members = np.append(residuals[self.order], 0.0)[self._groups]
         surprises = np.empty_like(residuals)
-        surprises[self._order] = np.sum(self.sample.weights(values) * members, axis=1)
+        surprises[self.order] = np.sum(self.sample.weights(values) * members, axis=1)
         return surprises
 
     def draw(self, values: Mapping[str, float], rng: np.random.Generator) -> Floats:
         from scipy.sparse import csr_array
         from scipy.sparse.linalg import spsolve_triangular
 
-        count, present = len(self._order), self._groups >= 0
+        count, present = len(self.order), self._groups >= 0
         where = np.nonzero(present)[0].astype(np.int32), self._groups[present]
         whitener = csr_array((self.sample.weights(values)[present], where), (count, count))
         residuals = np.empty(count)
-        residuals[self._order] = spsolve_triangular(whitener, rng.standard_normal(count))
+        residuals[self.order] = spsolve_triangular(whitener, rng.standard_normal(count))
         return residuals
 
     def departures(self, values: Mapping[str, float], residuals: Floats) -> tuple[Floats, Floats]:
