@@ -298,7 +298,7 @@ def make_rotation_run(tmp_path, converged=True):
 def test_a_rotation_run_says_in_each_file_whether_it_converged(tmp_path, summarise, converged):
     folder = make_rotation_run(tmp_path, converged)
     _, *verdicts = summarise(folder)["verdicts"]
-    assert ["provisional" in verdict["answer"] for verdict in verdicts] == [not converged] * 2
+    assert ["provisional" in verdict["answer"] for verdict in verdicts] == [not converged] * 3
     assert fits.getval(folder / "model.fits", "CONVERGE") is converged
     assert Table.read(folder / "curves.ecsv").meta["converged"] is converged
 
