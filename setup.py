@@ -19,7 +19,6 @@ INSTRUCTION_SETS = {
 PACKAGES = {
     "rt_core": "rt_core",
     "pipeline/rotation": "dustlane.rotation",
-    "pipeline/inference": "dustlane.inference",
 }
 
 

@@ -40,3 +40,6 @@ class MemoryChain:
         self.reseeds += reseed
         for name, made in self._records.items():
             self._records[name] = {at: arrays for at, arrays in made.items() if at <= step}
+
+    def forget(self, prefix: str) -> None:
+        self._records = {k: made for k, made in self._records.items() if not k.startswith(prefix)}

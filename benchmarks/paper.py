@@ -83,7 +83,7 @@ def stretch_under_noise(scatter):
     walkers = target.evaluate(model.draw(WALKERS, np.random.default_rng(0)), random)
     chain, moved = np.empty((STEPS, WALKERS, 15)), np.empty((STEPS, WALKERS), bool)
     for step in range(STEPS):
-        walkers, moved[step], _ = advance(target, walkers, StretchMove(), random)
+        walkers, moved[step] = advance(target, walkers, StretchMove(), random)
         chain[step] = walkers.values
     wait = max(np.diff(np.flatnonzero(np.r_[True, flags, True])).max() for flags in moved.T)
     tau = np.mean([autocorrelation_times(x)[0] for x in chain.transpose(2, 0, 1)])

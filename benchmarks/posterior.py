@@ -19,10 +19,10 @@ from scipy.special import softmax
 from scipy.stats import sem
 
 import dustlane
-from dustlane.inference.burn_in import Plan
 from dustlane.inference.checkpoints import cached, unpack
 from dustlane.inference.convergence import autocorrelation_times
 from dustlane.inference.moves import advance
+from dustlane.inference.sampler import Plan
 from dustlane.inference.target import NormalTarget, Target, stream
 from dustlane.parallel.pools import Pool
 
@@ -87,7 +87,7 @@ def stretch_efficiency(result, steps):
     walkers = target.evaluate(result.samples[start, : target.dimension], random)
     chain = np.empty((steps, *walkers.values.shape))
     for step in range(steps):
-        walkers = advance(target, walkers, StretchMove(), random).walkers
+        walkers = advance(target, walkers, StretchMove(), random)[0]
         chain[step] = walkers.values
     tau = max(max(autocorrelation_times(x)) for x in chain.transpose(2, 0, 1))
     return tau, steps * len(start) / tau / pool.calls
@@ -113,7 +113,7 @@ def arm(_):
     problem, random = dustlane.load(MOCK / "config.yaml"), stream(0)
     result, z_d = fit(problem), problem.names.index("z_d")
     target = NormalTarget(result.model, Pool())
-    density = unpack(Plan, result.chain.recall(cached("plan"))).guide.density
+    density = unpack(Plan, result.chain.recall(cached("moves"))).proposal.density
     draws = target.evaluate(density.draw(ARM_DRAWS, random), random)
     weights = softmax(draws.log_density - density.log_density(draws.position))
     reference = json.loads((MOCK / "posterior.json").read_text())["z_d"]

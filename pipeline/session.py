@@ -23,7 +23,6 @@ from .store.layout import Effort
 log = logging.getLogger(__name__)
 
 MOST_STALL_CUTS = 10
-_STALL = "stall: "  # begins the reason of a cut that the watch made
 
 Ending = Literal["converged", "max_steps", "stalled"]
 
@@ -71,7 +70,7 @@ class Session:
 
     def _follow(self, display: Display) -> Ending | stalls.Stall:
         """A stall ends the sampler, whose state in memory a cut would put out of date."""
-        for event in sample(self._model, self._settings, self._chain, self._pool):
+        for event in sample(self._model, self._settings, self._chain, self._pool, self._cuts()):
             if isinstance(event, Finished):
                 return "converged" if event.converged else "max_steps"
             if isinstance(event, Progress):
@@ -92,11 +91,15 @@ class Session:
         self._in_stall = stall is not None
         return None
 
+    def _cuts(self) -> int:
+        """Those made for a stall, by the watch or by `truncate --auto`."""
+        return sum(stalls.is_stall(cut["reason"]) for cut in self._chain.cuts)
+
     def _recover(self, stall: stalls.Stall) -> bool:
-        cuts = sum(cut["reason"].startswith(_STALL) for cut in self._chain.cuts)
+        cuts = self._cuts()
         if self._on_stall == "truncate" and cuts < MOST_STALL_CUTS:
             log.warning("stall: %s; cutting back to step %d", stall.reason, stall.step)
-            folder.cut(self._chain, stall.step, reseed=True, reason=_STALL + stall.reason)
+            folder.cut(self._chain, stall.step, reseed=True, reason=f"stall: {stall.reason}")
             return True
         self._chain.record("stall", reason=stall.reason)
         log.warning("stall: %s; stopping after %d cuts", stall.reason, cuts)

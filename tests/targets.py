@@ -26,7 +26,15 @@ class Toy(Model):
         self.log_evidence = -dimension * np.log(2 * HALF_WIDTH)
 
     def evaluate(self, points, seeds):
-        return Evaluation(self.log_likelihood(points), points.copy())
+        found = Evaluation(self.log_likelihood(points), points.copy())
+        if self.least_squares:
+            return found._replace(residuals=self.whiten(points).astype(np.float32))
+        return found
+
+
+def with_residuals(model):
+    model.least_squares = True
+    return model
 
 
 def unit_gaussian(z):
@@ -72,6 +80,18 @@ class Banana(Toy):
         x = rng.standard_normal((count, self.dimension))
         x[:, 1] = x[:, 1] / 3 + x[:, 0] ** 2
         return x
+
+
+class Funnel(Toy):
+    """The width of x1 changes e-fold with each sigma of x0, which leaves a remainder in ln L."""
+
+    def whiten(self, x):
+        z = x.copy()
+        z[:, 1] = 10 * x[:, 1] * np.exp(x[:, 0].clip(-9, 9))
+        return z
+
+    def log_likelihood(self, x):
+        return unit_gaussian(self.whiten(x)) + np.log(10) + x[:, 0].clip(-9, 9)
 
 
 class TwoModes(Toy):

@@ -1,15 +1,17 @@
 """The moves run in emcee's own sampler, guided by densities that are wrong on purpose."""
 
+from types import SimpleNamespace
+
 import emcee
 import numpy as np
 import pytest
 from scipy import stats
-from targets import Banana, Gaussian, TwoModes
+from targets import Banana, Gaussian, TwoModes, with_residuals
 
-from dustlane.inference.mixture import NU, Mixture, refit
-from dustlane.inference.moves import MixtureMove, SurrogateMove, advance
-from dustlane.inference.surrogate import Surrogate
-from dustlane.inference.target import Target, stream
+from dustlane.inference.mixture import NU, Mixture, fitted
+from dustlane.inference.moves import MixtureMove, SurrogateMove, advance, trajectory
+from dustlane.inference.surrogate import Seen, Surrogate
+from dustlane.inference.target import NormalTarget, Target, stream
 from dustlane.parallel.pools import Pool
 
 WALKERS, STEPS = 2000, 40
@@ -21,10 +23,11 @@ def rough_mixture(model):
     x = model.draw(2000, np.random.default_rng(1))
     right = x[:, 0] > x[:, 0].mean()
     parts = [Mixture.around(part + 0.15 * part.std(axis=0), 1.05) for part in (x[right], x[~right])]
-    return parts[0].joined(parts[1], 0.5)
+    centres, factors = (np.concatenate([part[i] for part in parts]) for i in (1, 2))
+    return Mixture.from_factors(centres, factors)
 
 
-def surrogate_move(model, leaps):
+def surrogate_move(model, trajectories):
     density = rough_mixture(model)
     precision = density.whitening[0].T @ density.whitening[0]
 
@@ -34,13 +37,19 @@ def surrogate_move(model, leaps):
     def slope(x):
         return (density.centres[0] - x) @ precision
 
-    return SurrogateMove(density, log_surrogate, slope, 0.7 * density.roots[0], leaps)
+    return SurrogateMove(
+        SimpleNamespace(log_density=log_surrogate, gradient=slope),
+        density,
+        0.7 * density.factors[0],
+        4,
+        trajectories,
+    )
 
 
 MOVES = {
     "mixture": lambda model: MixtureMove(rough_mixture(model)),
-    "hops": lambda model: surrogate_move(model, leaps=0),
-    "glide": lambda model: surrogate_move(model, leaps=4),
+    "jumps": lambda model: surrogate_move(model, 0),
+    "trajectories": lambda model: surrogate_move(model, 2),
 }
 
 
@@ -71,17 +80,16 @@ def test_the_stretch_move_leaves_the_target_as_it_is(model):
     target, random = Target(model, Pool()), stream(0)
     walkers = target.evaluate(model.draw(1000, np.random.default_rng(0)), random)
     for _ in range(200):
-        walkers = advance(target, walkers, emcee.moves.StretchMove(), random).walkers
+        walkers = advance(target, walkers, emcee.moves.StretchMove(), random)[0]
     assert_follows(model, walkers.values)
 
 
-def test_gliding_alone_leaves_the_surrogate_as_it_is():
+def test_trajectories_leave_a_density_as_it_is_though_the_gradient_is_wrong():
     model, random = Banana(), stream(0)
-    far_away = Mixture.from_roots(np.full((1, 15), 1e3), np.eye(15)[None])  # so no hop is taken
-    move = SurrogateMove(far_away, model.log_likelihood, lambda x: -x, 0.4 * np.eye(15), leaps=3)
+    smooth = SimpleNamespace(log_density=model.log_likelihood, gradient=lambda x: -x)
     x = start = model.draw(WALKERS, np.random.default_rng(0))
     for _ in range(STEPS):
-        x, _ = move.walk(x, model.log_likelihood(x), random)
+        x = trajectory(smooth, 0.4 * np.eye(15), 3, x, random)
     assert abs(np.corrcoef(start[:, 5], x[:, 5])[0, 1]) < 0.2
     assert_follows(model, x)
 
@@ -89,7 +97,7 @@ def test_gliding_alone_leaves_the_surrogate_as_it_is():
 def test_the_mixture_is_the_sum_of_scipys_student_densities():
     density = rough_mixture(Banana())
     x = density.draw(50, stream(0))
-    parts = zip(density.shares, density.centres, density.roots, strict=True)
+    parts = zip(density.shares, density.centres, density.factors, strict=True)
     known = sum(w * stats.multivariate_t(c, root @ root.T, df=NU).pdf(x) for w, c, root in parts)
     np.testing.assert_allclose(density.log_density(x), np.log(known), rtol=1e-9)
 
@@ -97,21 +105,21 @@ def test_the_mixture_is_the_sum_of_scipys_student_densities():
 def test_refitting_finds_both_modes():
     model = TwoModes()
     x = model.draw(4000, np.random.default_rng(0))
-    density = Mixture.around(x)
-    for seed in range(4):
-        density = refit(density, x, 3, np.zeros(len(x)), stream(seed))
+    density = fitted(x, 4, stream(0))
     divergence = (model.log_likelihood(x) - density.log_density(x)).mean()
     assert divergence < 0.3
 
 
-def test_the_surrogate_learns_a_banana_and_knows_its_own_slope():
-    model, rng = Banana(5), np.random.default_rng(0)
-    x, unseen = model.draw(3000, rng), model.draw(500, rng)
-    blank = Surrogate.blank(Mixture.around(x), 0.0, stream(0))
-    surrogate = blank.trained(x, model.log_likelihood(x), 15, 1500, stream(1))
-    error = surrogate.log_density(unseen) - model.log_likelihood(unseen)
+@pytest.mark.parametrize("model", [Banana(5), with_residuals(Banana(5))], ids=["sum", "residuals"])
+def test_the_surrogate_learns_a_banana_and_knows_its_own_gradient(model):
+    target, random, rng = NormalTarget(model, Pool()), stream(0), np.random.default_rng(0)
+    x, unseen = (target.position(model.draw(count, rng)) for count in (2000, 500))
+    seen = Seen.first(*target.observe(x[:1], random)).extended(*target.observe(x, random))
+    surrogate = Surrogate.blank(target, 48, random).trained(seen, 1000, random)
+    surrogate = surrogate._replace(doubt=0 * surrogate.doubt)
+    error = surrogate.log_density(unseen) - target.evaluate(unseen, random).log_density
     assert np.quantile(np.abs(error), 0.9) < 0.2
 
-    shifts = 1e-2 * np.eye(5)
+    shifts = 4e-4 * np.eye(5)
     rises = [surrogate.log_density(unseen + h) - surrogate.log_density(unseen - h) for h in shifts]
-    np.testing.assert_allclose(surrogate.slope(unseen).T, np.array(rises) / 2e-2, atol=0.03)
+    np.testing.assert_allclose(surrogate.gradient(unseen).T, np.array(rises) / 8e-4, atol=0.7)

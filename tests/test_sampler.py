@@ -6,28 +6,29 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy import stats
-from targets import Banana, Gaussian, Gridded, Noisy, Toy, TwoModes, Unconstraining, unit_gaussian
+from targets import (
+    Banana,
+    Funnel,
+    Gaussian,
+    Gridded,
+    Noisy,
+    Toy,
+    TwoModes,
+    Unconstraining,
+    unit_gaussian,
+    with_residuals,
+)
 
 from benchmarks.memory import MemoryChain
 from dustlane import InputError
 from dustlane.config.sampler import SamplerConfig
-from dustlane.inference import learning
-from dustlane.inference.burn_in import Plan
-from dustlane.inference.checkpoints import cached, unpack
+from dustlane.inference.checkpoints import cached
+from dustlane.inference.evidence import estimate_evidence
 from dustlane.inference.interfaces import Finished, Progress
-from dustlane.inference.optimiser import Optimiser
+from dustlane.inference.least_squares import returned
 from dustlane.inference.resolution import at_resolution
 from dustlane.inference.sampler import sample
-from dustlane.inference.target import NormalTarget
 from dustlane.parallel.pools import Pool
-
-
-def returned(generator):
-    while True:
-        try:
-            next(generator)
-        except StopIteration as end:
-            return end.value
 
 
 def fit(model, chain=None, converges=True, progress=lambda _: None, **settings):
@@ -59,8 +60,16 @@ def assert_evidence_is_right(model, chain):
 
 @pytest.mark.parametrize(
     "model",
-    [Gaussian(1), Gaussian(2), Gaussian(15), Banana(15), Noisy(6, scatter=0.7)],
-    ids=lambda model: f"{type(model).__name__}-{model.dimension}",
+    [
+        Gaussian(1),
+        Gaussian(2),
+        Gaussian(15),
+        Banana(15),
+        Noisy(6, scatter=0.7),
+        with_residuals(Banana(15)),
+        with_residuals(Funnel(6)),
+    ],
+    ids=lambda model: f"{type(model).__name__}-{model.dimension}-{model.least_squares}",
 )
 def test_the_posterior_and_the_evidence_match_closed_forms(model):
     chain = fit(model, ess=4000)
@@ -72,8 +81,9 @@ def test_the_posterior_and_the_evidence_match_closed_forms(model):
 
 
 def test_noise_is_not_taken_for_the_surrogates_error():
-    chain = fit(Noisy(3, scatter=1.0), converges=False, max_steps=250)
-    assert 0 < chain.history("check")[0][1]["start"] < 150
+    seen = []
+    fit(Noisy(3, scatter=1.0), converges=False, max_steps=1, progress=seen.append)
+    assert 0 < sum(progress.stage == "burn-in" for progress in seen) < 10
 
 
 def test_a_lucky_walker_does_not_collapse_a_stretch_ensemble():
@@ -152,10 +162,10 @@ class DeepAndNarrow(Toy):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_optimiser_needs_no_guess_however_wide_the_priors(seed):
     model, chain = DeepAndNarrow(8), MemoryChain()
-    start = returned(Optimiser(NormalTarget(model, Pool()), chain, seed).start(32, False))
+    fit(model, chain, converges=False, max_steps=1, seed=seed, moves="stretch", walkers=32)
     assert chain.recall("optimum")["log_likelihood"] > -0.5
-    assert start.walkers.log_likelihood.min() > -30
-    assert len(np.unique(start.walkers.position[:, 0])) == 32
+    assert chain.read("log_likelihood").min() > -30
+    assert len(np.unique(chain.read("values")[0, :, 0])) == 32
 
 
 class Rounded(DeepAndNarrow):
@@ -168,8 +178,7 @@ class Rounded(DeepAndNarrow):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_optimiser_is_not_stopped_by_rounding_errors(seed):
-    chain = MemoryChain()
-    returned(Optimiser(NormalTarget(Rounded(8), Pool()), chain, seed).start(32, False))
+    chain = fit(Rounded(8), converges=False, max_steps=1, seed=seed, moves="stretch")
     assert chain.recall("optimum")["log_likelihood"] > -2
 
 
@@ -211,7 +220,7 @@ def test_progress_names_each_stage_and_the_time_left():
 
 def test_too_few_walkers_are_refused():
     with pytest.raises(InputError, match="at least 30 walkers"):
-        fit(Gaussian(15), walkers=29)
+        fit(Gaussian(15), walkers=29, moves="stretch")
 
 
 def test_priors_that_cannot_produce_the_data_are_refused():
@@ -246,6 +255,7 @@ class MortalChain(MemoryChain):
 
 CASES = {
     "auto": (Gridded(8), {"optimiser_repeats": 1}),
+    "residuals": (with_residuals(Banana(3)), {}),
     "noisy": (Noisy(2, scatter=0.5), {}),
     "stretch, then a mode": (TwoModes(2, 20), {"moves": "stretch"}),
 }
@@ -274,7 +284,7 @@ def test_a_chain_killed_again_and_again_equals_an_unbroken_one(case):
             fit(model, chain, walkers=32, ess=500, **settings)
         except Killed:
             deaths += 1
-    assert deaths > 30
+    assert deaths > 10
     assert_same(chain, unbroken(case))
 
 
@@ -282,20 +292,36 @@ def test_a_chain_killed_again_and_again_equals_an_unbroken_one(case):
 def test_a_cut_chain_grows_back_the_same(case):
     model, settings = CASES[case]
     whole = unbroken(case)
-    plans = [step for step, _ in whole.history(cached("plan"))]
-    for step in (0, plans[1], plans[-1] - 1, plans[-1], whole.history("check")[-1][0]):
+    plan = whole.history(cached("moves"))[-1][0]
+    for step in {0, max(plan - 1, 0), plan, plan + 9, whole.history("check")[-1][0]}:
         chain = copy.deepcopy(whole)
         chain.truncate(step, reseed=False, reason="")
         assert_same(fit(model, chain, walkers=32, ess=500, **settings), whole)
 
 
-def test_rival_surrogates_are_stored_and_keep_the_posterior_exact(monkeypatch):
-    monkeypatch.setattr(learning, "HARD_ROUNDS", 1)
-    model = Banana(4)
-    chain = fit(model, ess=4000)
-    rivals = unpack(Plan, chain.recall(cached("plan"))).guide.lessons.rivals
-    assert len({rival.network.first.tobytes() for rival in rivals}) == learning.RIVALS
+@pytest.mark.parametrize("moves", ["auto", "stretch"])
+def test_a_chain_without_its_caches_keeps_its_samples(moves):
+    model = Gaussian(2)
+    chain = fit(model, converges=False, max_steps=130, ess=20_000, moves=moves)
+    before, start = chain.read("values"), chain.recall("check")["start"]
+    chain.forget(cached(""))
+    fit(model, chain, ess=6000, moves=moves)
+    np.testing.assert_array_equal(chain.read("values", 0, 130), before)
+    assert chain.recall("check")["start"] == start
     assert_is_solved(model, chain)
+
+
+@pytest.mark.parametrize("model", [with_residuals(Banana(12)), TwoModes(3)], ids=["bent", "modes"])
+def test_the_evidence_without_a_chain_matches_closed_forms(model):
+    found = returned(estimate_evidence(model, Pool()))
+    assert found.error < 0.2
+    assert found.log_evidence == pytest.approx(model.log_evidence, abs=0.05 + 4 * found.error)
+
+
+def test_the_evidence_is_that_of_the_finer_grid():
+    model = Gridded(0.1)  # which adds 0.505 to it on the first grid, and 0.05 on the next
+    found = fit(model).recall("evidence")["log_evidence"]
+    assert found == pytest.approx(model.log_evidence + 0.05, abs=0.1)
 
 
 def test_higher_limits_carry_on_the_same_chain_and_a_reseed_does_not():

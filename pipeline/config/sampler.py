@@ -6,7 +6,7 @@ from pydantic import Field
 
 from .base import Section
 
-FEWEST_DEFAULT_WALKERS = 64
+FEWEST_DEFAULT_WALKERS = 32
 
 
 class SamplerConfig(Section):

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Generator
 from importlib.metadata import version
-from itertools import count, takewhile
 from typing import Any, TypeVar, cast, get_args
+
+import numpy as np
 
 from ..arrays import Arrays
 from .interfaces import Chain, Progress
+from .target import Target, Walkers
 
 State = TypeVar("State", bound=tuple[Any, ...])
 
-SAVE_EVERY = 5
 _CACHE = f"cache/{version('dustlane')[:20]}/"
 
 
@@ -21,7 +22,7 @@ def cached(name: str) -> str:
 
 def pack(state: Any, prefix: str = "") -> Arrays:
     arrays: Arrays = {}
-    for name, value in zip(getattr(state, "_fields", count()), state, strict=False):
+    for name, value in state._asdict().items():
         if isinstance(value, tuple):
             arrays |= pack(value, f"{prefix}{name}.")
         elif value is not None:
@@ -30,18 +31,12 @@ def pack(state: Any, prefix: str = "") -> Arrays:
 
 
 def unpack(kind: type[State], arrays: Arrays, prefix: str = "") -> State:
-    def holds(key: str) -> bool:
-        return any(other.startswith(key) for other in arrays)
-
     fields: list[Any] = []
     for name, hint in kind.__annotations__.items():
         key = prefix + name
         if key in arrays:
             fields.append(arrays[key].item() if hint in (bool, int, float) else arrays[key])
-        elif ... in get_args(hint):  # tuple[State, ...]
-            places = takewhile(holds, map(f"{key}.{{}}.".format, count()))
-            fields.append(tuple(unpack(get_args(hint)[0], arrays, place) for place in places))
-        elif holds(f"{key}."):
+        elif any(other.startswith(f"{key}.") for other in arrays):
             fields.append(unpack((*get_args(hint), hint)[0], arrays, f"{key}."))
         else:
             fields.append(None)
@@ -60,6 +55,7 @@ def iterate(
     begin: Callable[[], State],
     advance: Callable[[State], State | None],
     describe: Callable[[State], Progress],
+    save_every: int = 5,
 ) -> Generator[Progress, None, State]:
     """Advance a state until `advance` gives None, carrying on from its checkpoint if there is one.
 
@@ -70,10 +66,21 @@ def iterate(
     state, unsaved = (unpack(kind, saved), 0) if saved else (begin(), 1)
     while (following := advance(state)) is not None:
         state, unsaved = following, unsaved + 1
-        if unsaved >= SAVE_EVERY:
+        if unsaved >= save_every:
             chain.record(name, **pack(state))
             unsaved = 0
         yield describe(state)
     if unsaved:
         chain.record(name, **pack(state))
     return state
+
+
+def read_points(target: Target, chain: Chain, start: int, rows: int) -> Walkers:
+    """About `rows` steps, evenly spaced from `start` to the last, joined end to end."""
+    steps = range(start, chain.steps, max(1, (chain.steps - start) // rows))
+    spans = [(start, chain.steps)] if steps.step == 1 else [(step, step + 1) for step in steps]
+    position, values, log_likelihood = (
+        np.concatenate([row for span in spans for row in chain.read(field, *span)])
+        for field in ("position", "values", "log_likelihood")
+    )
+    return target.walkers(position, values, log_likelihood)

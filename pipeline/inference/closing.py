@@ -8,116 +8,100 @@ import numpy as np
 
 from ..arrays import Floats
 from . import evidence, modes
-from .burn_in import Plan, read_points
-from .evidence import Evidence
+from .checkpoints import read_points
 from .interfaces import Chain, Progress
-from .mixture import Mixture, refit
-from .monitor import Check
-from .target import NormalTarget, Purpose, Random, Target, Walkers, stream
+from .mixture import Mixture, fitted
+from .optimiser import Optimiser, Streams
+from .target import NormalTarget, Target, Walkers
 
-KEPT_POINTS = 10_000
-FEWEST_ROWS = 100
-MOST_WALKERS = 256
-FEWEST_EXPECTED = 8  # independent samples that a mode must be short of
+KEPT_POINTS = 20_000  # of the chain, at the most
+# The paper's search. Learned moves have been to every peak that the optimiser found, and get less.
+SCOUT_STEPS, LEARNED_SCOUT_STEPS, LEARNED_SCOUTS = 300, 25, 32
 
 log = logging.getLogger(__name__)
 
 
 class Closing:
-    """Works in the priors' Gaussian coordinates, also where the stretch move did not."""
+    """Works in the priors' Gaussian coordinates, also where the stretch move did not.
 
-    def __init__(self, chain: Chain, target: Target, plan: Plan, latest: Check, seed: int) -> None:
-        self.chain, self.target, self.latest, self.seed = chain, target, latest, seed
-        self.normal = (
-            target if plan.guide else NormalTarget(target.model, target.pool, reparameterise=False)
-        )
-        count = len(plan.walkers.position)
-        self.scouts = max(16, 2 * target.dimension) if plan.guide else count
-        rows = max(FEWEST_ROWS, KEPT_POINTS // count) * (1 if plan.guide else 2)
-        kept = read_points(target, chain, latest.burn_in, rows)
-        self.kept = self.convert(kept.take(np.arange(len(kept.position)) % count < MOST_WALKERS))
-        count = min(count, MOST_WALKERS)
-        if plan.guide:
-            self.density = plan.guide.density
-        else:  # fitting and judging on the same samples would bias the evidence
+    `density` is the learned mixture, if there is one. The chain is read from step `start` on.
+    """
+
+    def __init__(
+        self,
+        chain: Chain,
+        target: Target,
+        density: Mixture | None,
+        start: int,
+        ess: float,
+        streams: Streams,
+    ) -> None:
+        self.chain, self.target, self.ess, self.streams = chain, target, ess, streams
+        self.learned, count = density is not None, chain.read("accepted", -1).size
+        self.kept = read_points(target, chain, start, max(KEPT_POINTS // count, 50))
+        if isinstance(target, NormalTarget):
+            self.normal = target
+        else:
+            self.normal = NormalTarget(target.model, target.pool, reparameterise=False)
+            self.kept = self.normal.adopt(self.kept)
+        if density is None:  # fitting and judging on the same samples would bias the evidence
             half = len(self.kept.position) // count // 2 * count
-            self.density = self._fit(self.kept.take(slice(half)))
+            components = math.ceil(min(half, ess / 2) / (20 * target.dimension))
+            density = fitted(self.kept.position[:half], min(components, 8), streams("fit", 0))
             self.kept = self.kept.take(slice(half, None))
-        self._weights = (
-            self.kept.log_density - self.density.log_density(self.kept.position)
-        ).reshape(-1, count)
-        self._integral = evidence.unnormalised_evidence(
-            self.normal, self.density, self._weights, self._random("bridge")
-        )
+        self.density = density
+        self._weights = self._strangeness(self.kept).reshape(-1, count)
+        self.integral = evidence.integral(self.normal, density, self._weights, streams("bridge", 0))
 
-    def convert(self, walkers: Walkers) -> Walkers:
-        return walkers if self.normal is self.target else self.normal.adopt(walkers)
-
-    def evidence(self) -> Evidence:
-        found = evidence.normalised(self._integral, self.normal, self._random("prior"))
-        log.info("ln evidence = %.2f +- %.2f", *found)
-        return found
-
-    def search(self, walkers: Walkers) -> Generator[Progress, None, Mixture | None]:
-        """Record the search, and give the modes that it found."""
-        scouts = walkers.take(slice(self.scouts))
+    def search(self, walkers: Walkers) -> Generator[Progress, None, Floats | None]:
+        """Record the search, and give the physical values of the peaks that it found."""
+        steps = LEARNED_SCOUT_STEPS if self.learned else SCOUT_STEPS
+        scouts = walkers.take(slice(LEARNED_SCOUTS if self.learned else None))
         stranger = yield from modes.scout(
-            self.chain, self.target, scouts, self._strangeness, self._random
+            self.chain, self.target, scouts, steps, self._of_target, self.streams
         )
-        candidates = modes.mirror_images(
-            self.normal, self.convert(walkers), self.density, self._random("mirrors")
+        images = modes.mirror_images(
+            self.normal, self._converted(scouts), self._strangeness, self.streams("images", 0)
         )
-        mirrors = len(candidates)
-        if self._strangeness(stranger)[0] > self._weights.max():
-            candidates.append(self.convert(stranger))
-        mode, share = (
-            (yield from self._weigh(Walkers.join(candidates))) if candidates else (None, 0.0)
-        )
+        candidates = Walkers.join([*images, self._converted(stranger)])
+        worthy = self._strangeness(candidates) > self._weights.max()
+        worthy[:-1] |= not self.learned
+        worthy &= np.isfinite(candidates.log_density)
+        found, share = yield from self._weigh(candidates.take(worthy))
         self.chain.record(
             "modes",
-            found=mode is not None,
+            found=share > 0,
             share=share,
-            mirrors=mirrors,
-            steps=modes.SCOUT_STEPS,
+            mirrors=len(images),
+            steps=steps,
             a=modes.SCOUT_STRETCH,
         )
-        if mode is not None:
+        if share > 0:
             message = "Found a mode with about %.1f%% of the posterior: learning moves between them"
             log.info(message, 100 * share)
-        return mode
+        return found
 
-    def _weigh(
-        self, candidates: Walkers
-    ) -> Generator[Progress, None, tuple[Mixture | None, float]]:
-        sites = yield from modes.peaks(
-            self.chain, self.normal, candidates, self.density, self._random
-        )
+    def _weigh(self, starts: Walkers) -> Generator[Progress, None, tuple[Floats | None, float]]:
+        if not len(starts.position):
+            return None, 0.0
+        factor = self.density.factors[self.density.shares.argmax()]
+        optimiser = Optimiser(self.normal, self.chain, self.streams)
+        peaks = yield from optimiser.climb("strangers", starts.position, factor)
+        random = self.streams("mass", 0)
         missed = modes.missed_shares(
-            self.normal,
-            sites,
-            self.kept.position,
-            self._integral.log_evidence,
-            self._random("mass"),
+            self.normal, peaks, self.kept.position, self.integral.log_evidence, self.ess, random
         )
-        real = missed > max(modes.SMALLEST_SHARE, FEWEST_EXPECTED / self.latest.worst_ess)
-        mode = Mixture.from_roots(sites.position[real], sites.root[real]) if real.any() else None
-        return mode, float(missed.max())
+        if not missed.any():
+            return None, 0.0
+        draws = peaks.take(np.flatnonzero(missed).tolist()).mixture.draw(256, random)
+        found = self.normal.evaluate(draws, random)
+        return found.values[np.isfinite(found.log_density)], float(missed.max())
 
-    def _strangeness(self, walkers: Walkers) -> Floats:
-        points = self.convert(walkers)
+    def _converted(self, walkers: Walkers) -> Walkers:
+        return walkers if self.normal is self.target else self.normal.adopt(walkers)
+
+    def _strangeness(self, points: Walkers) -> Floats:
         return points.log_density - self.density.log_density(points.position)
 
-    def _fit(self, points: Walkers) -> Mixture:
-        x, random = points.position, self._random("fit")
-        independent = min(len(x), self.latest.worst_ess / 2)
-        components = math.ceil(min(independent / (20 * x.shape[1]), 8))
-        density = Mixture.around(x)
-        for _ in range(3):
-            density = refit(density, x, components, np.zeros(len(x)), random)
-        return density
-
-    def _random(self, name: str, iteration: int = 0) -> Random:
-        chain = self.chain
-        return stream(
-            self.seed, chain.reseeds, chain.steps, Purpose.CLOSING, iteration, *name.encode()
-        )
+    def _of_target(self, walkers: Walkers) -> Floats:
+        return self._strangeness(self._converted(walkers))

@@ -1,12 +1,15 @@
 """What the sampler needs from a pool and from a store, and the events that it yields."""
 
 import math
-from typing import Any, Literal, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Arrays, Bools, Floats, Seeds
 from ..model import Evaluation, Model
+
+Result = TypeVar("Result")
 
 
 class Evaluator(Protocol):
@@ -15,7 +18,11 @@ class Evaluator(Protocol):
     def load(self, model: Model) -> None:
         """Make `model` the one that `evaluate` uses."""
 
-    def evaluate(self, points: Floats, seeds: Seeds) -> Evaluation: ...
+    def evaluate(self, points: Floats, seeds: Seeds, residuals: bool = True) -> Evaluation:
+        """Without `residuals`, the workers need not send them."""
+
+    def map(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+        """The results of jobs that need no model, and that can be pickled."""
 
 
 class Step(NamedTuple):

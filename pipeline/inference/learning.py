@@ -1,165 +1,238 @@
-"""What burn-in learns: a surrogate of the posterior, and a mixture fitted to its samples.
+"""Burn-in: learn a surrogate of the posterior, and a mixture that follows it, in rounds.
 
-A surrogate is only good where the walkers have been, and they go only where it is good. To
-break that circle, exploring walkers follow a biased density: pushed away from crowded places,
-out along the posterior's ridges and into its funnels, and drawn to where the surrogate last
-changed its mind.
-
-Once the moves are frozen, a walker lingers wherever the surrogate is too low. Networks trained
-apart seldom fall short in the same place, so a hard posterior gets several, and the highest counts.
+Each round evaluates one wide batch of points, trains the surrogate on all that was seen, and
+samples it for the next batch. A surrogate is only good where it has been taught, and its samples
+lie only where it is high. To break that circle, half of each batch comes from umbrella sampling:
+chains on a flattened surrogate, each pulled into one tail of one parameter.
 """
 
+import logging
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from ..arrays import Floats
 from .mixture import Mixture, refit
-from .moves import SurrogateMove
-from .surrogate import Surrogate
-from .target import Random, Target
+from .moves import MixtureMove, SurrogateMove, jump, local_step, trajectory
+from .resolution import COMPARED
+from .surrogate import Seen, Surrogate, depth
+from .target import NormalTarget, Random, Walkers, stream
 
-REPULSION = 0.7  # the power of the crowding that divides the density
-CROWDING_BLUR = 0.25
-CURIOSITY = 1.5
-MOST_CURIOSITY = 4.0
-EXPLORERS = 256  # chains that sample the surrogate for the mixture
-CURVATURE_POINTS = 4000
-LEAPS_PER_WAIT = 24
-SHORT_WAIT = 1.5
-RIVALS = 3
-RIVAL_TRAINING_PER_ROUND = 30
-HARD_ROUNDS = 10  # a posterior that took fewer to learn needs no rivals
+BLOCK = 128  # chains on the surrogate that one worker runs together
+BATCHES_PER_DIMENSION = 40  # of training, in a round
+NOVELTY = 2.0  # candidates are evaluated with odds of their leverage to this power
+SETTLING_MOVES = 4  # that turn draws from the mixture into samples of the surrogate
+POLISHES = 3  # refits of the mixture to the last surrogate
+WALKS = 6  # trajectories of each chain in a round
+LEAPFROGS = (4, 30)  # the fewest and the most in a trajectory
+PULL = 3.0  # of an umbrella at the most, in ln density for each standard deviation
+FLATTENING = 0.6  # the least power to which an umbrella raises the surrogate
+PLAIN_SHARE = 0.05  # of steps that ignore the surrogate, and so can enter where it is too low
+PATIENCE = 30  # rounds; learning ends once the rejection rate is below the share of them spent
+FEWEST_ROUNDS = 3
 
-
-class Training(NamedTuple):
-    training: int  # batches per dimension
-    walks: int  # of each explorer
-    most_leaps: int
-    rival_training: int = 0
+log = logging.getLogger(__name__)
 
 
-ROUGH = Training(training=70, walks=16, most_leaps=24)
-
-
-def final_effort(rounds: int) -> Training:
-    rival_training = RIVAL_TRAINING_PER_ROUND * rounds if rounds >= HARD_ROUNDS else 0
-    return Training(training=140, walks=60, most_leaps=60, rival_training=rival_training)
-
-
-class Seen(NamedTuple):
-    """Evaluated points."""
-
-    position: Floats
-    log_density: Floats
-
-
-class Lessons(NamedTuple):
-    surrogate: Surrogate
-    root: Floats  # of the trajectories' inverse mass matrix
-    leaps: int
-    crowding: Mixture | None = None  # these two only while exploring
-    former: Surrogate | None = None
-    rivals: tuple[Surrogate, ...] = ()  # only once frozen
-
-    def bias(self, x: Floats) -> Floats | float:
-        """What the walkers add to the posterior's ln density."""
-        bias = 0.0 if self.crowding is None else -REPULSION * self.crowding.log_density(x)
-        if self.former is None:
-            return bias
-        doubt = np.abs(self.surrogate.log_density(x) - self.former.log_density(x))
-        return bias + np.minimum(CURIOSITY * doubt, MOST_CURIOSITY)
-
-    def move(self, target: Target, density: Mixture) -> SurrogateMove:
-        def log_surrogate(x: Floats) -> Floats:
-            permitted = target.permits(target.points(x))
-            highest = np.max([one.log_density(x) for one in (self.surrogate, *self.rivals)], axis=0)
-            return np.where(permitted, highest + self.bias(x), -np.inf)
-
-        return SurrogateMove(density, log_surrogate, self.surrogate.slope, self.root, self.leaps)
-
-
-class Guide(NamedTuple):
+class Proposal(NamedTuple):
     """All that the learned moves depend on."""
 
+    surrogate: Surrogate
     density: Mixture
-    lessons: Lessons | None = None
+    factor: Floats  # of the trajectories' inverse mass matrix
+    leapfrogs: int
+    trajectories: int
+
+    def move(self, random: Random) -> MixtureMove | SurrogateMove:
+        return MixtureMove(self.density) if random.random() < PLAIN_SHARE else SurrogateMove(*self)
+
+    def samples(self, count: int, random: Random) -> Floats:
+        """Independent samples of the surrogate."""
+        x, move = self.density.draw(count, random), SurrogateMove(*self)
+        for _ in range(SETTLING_MOVES):
+            x, _ = move.get_proposal(x, random)
+        return x
 
 
-def depth(dimension: int) -> float:
-    """A fall in ln density that takes in all but about a thousandth of a Gaussian."""
-    return dimension / 2 + 2 * math.sqrt(dimension) + 5
+class Umbrellas(NamedTuple):
+    """A biased surrogate for each chain. The pull levels off far out."""
+
+    surrogate: Surrogate
+    power: Floats  # [chain]
+    pull: Floats  # [chain, axis]
+    centre: Floats
+    width: Floats
+
+    def log_density(self, x: Floats) -> Floats:
+        bias = 2 * (self.pull * np.arcsinh((x - self.centre) / (2 * self.width))).sum(axis=1)
+        return np.asarray(self.power * self.surrogate.log_density(x) + bias)
+
+    def gradient(self, x: Floats) -> Floats:
+        bias = self.pull / np.sqrt((x - self.centre) ** 2 / 4 + self.width**2)
+        return np.asarray(self.power[:, None] * self.surrogate.gradient(x) + bias)
 
 
-def surprise(guide: Guide, unseen: Seen, noise: float) -> float:
-    """By how much the surrogate falls short at the worst tenth of these points, beyond noise."""
-    if guide.lessons is None:
-        return math.inf
-    shortfall = unseen.log_density - guide.lessons.surrogate.log_density(unseen.position)
-    return float(np.quantile(shortfall, 0.9) - np.median(shortfall) - ndtri(0.9) * noise)
+class Learning(NamedTuple):
+    seen: Seen
+    proposal: Proposal
+    batch: Floats  # to be evaluated next; the surrogate's own samples come first
+    samples: Walkers  # of the last batch; the first roughly follow the posterior
+    rejection: float = 1.0  # of the last batch, had its points been proposed to each other
+    round: int = 0
+    refinements: int = 0
+
+    @property
+    def finished(self) -> bool:
+        return self.round >= FEWEST_ROUNDS and self.rejection <= self.round / PATIENCE
+
+    def again(self, extra: Floats) -> "Learning":
+        """Not finished after all: these points must be learned too."""
+        return self._replace(batch=np.concatenate([self.batch, extra]), round=0)
 
 
-def learn(
-    old: Guide,
-    target: Target,
-    seen: Seen,
-    starts: Floats,
-    exploring: bool,
-    effort: Training,
-    random: Random,
-) -> Guide:
-    """Fit the surrogate to all that was seen, sample it from `starts`, and refit the mixture."""
-    lessons = _study(old, seen, effort, random)
-    if exploring:
-        former = old.lessons.surrogate if old.lessons else None
-        lessons = lessons._replace(crowding=old.density.blurred(CROWDING_BLUR), former=former)
-    move = lessons.move(target, old.density)
-    starts = np.concatenate([starts, old.density.draw(EXPLORERS, random)])
-    x, height = _explore(move, starts, effort.walks, random)
-    shortfall = height - old.density.log_density(x)
-    density = refit(old.density, x, target.dimension + 3, shortfall, random)
-
-    # The longer the wait for a draw from the mixture to be accepted, the more gliding must do.
-    draws = density.draw(len(x) // 4, random)
-    offered = move.log_surrogate(draws) - density.log_density(draws)
-    held = (height - density.log_density(x))[-len(draws) :]
-    wait = 1 / max(np.exp(np.minimum(offered - held, 0)).mean(), 1e-3)
-    leaps = min(int(LEAPS_PER_WAIT * max(wait - SHORT_WAIT, 0)), effort.most_leaps)
-    return Guide(density, lessons._replace(leaps=leaps))
+def batch_size(target: NormalTarget) -> int:
+    """Independent of the pool, so that the chain is too."""
+    d = target.dimension
+    return 2 * BLOCK * (1 if d < 8 else 2 if d < 40 else 3)
 
 
-def _study(old: Guide, seen: Seen, effort: Training, random: Random) -> Lessons:
-    d, top = seen.position.shape[1], seen.log_density.max()
-    if old.lessons is None:
-        surrogate, leaps = Surrogate.blank(old.density.enclosing(), top, random), ROUGH.most_leaps
-    else:
-        surrogate, leaps = old.lessons.surrogate, old.lessons.leaps
+def _batches(target: NormalTarget) -> int:
+    return BATCHES_PER_DIMENSION * min(max(target.dimension, 6), 24)
 
-    def trained(start: Surrogate, training: int) -> Surrogate:
-        return start.trained(*seen, depth(d), training * max(d, 4), random)
 
-    def rival() -> Surrogate:  # the second lesson dwells on what the first got wrong
-        blank = Surrogate.blank(old.density.enclosing(), top, random)
-        return trained(trained(blank, effort.rival_training // 3), 2 * effort.rival_training // 3)
+def begin(target: NormalTarget, density: Mixture, random: Random) -> Learning:
+    """From a rough mixture, whose components lie on the posterior's peaks."""
+    d = target.dimension
+    centres, residuals = target.observe(density.centres, random)
+    best = [centres.log_density.argmax()]
+    seen = Seen.first(centres.take(best), residuals[best] if residuals.size else residuals)
+    surrogate = Surrogate.blank(target, 48 if d < 8 else 96, random)
+    proposal = Proposal(surrogate, density, np.zeros((d, d)), LEAPFROGS[1], 1)
+    # Where the posterior is curved, only short steps from a peak stay high.
+    count = batch_size(target)
+    home = density.centres[np.arange(count) % len(density.centres)]
+    steps = density.factors[np.arange(count) % len(density.centres)] @ random.randn(count, d, 1)
+    batch = home + random.uniform(0.2, 1.2, (count, 1)) * steps[:, :, 0]
+    return Learning(seen, proposal, batch, centres, refinements=target.refinements)
 
-    surrogate = trained(surrogate, effort.training)
-    rivals = tuple(rival() for _ in range(RIVALS if effort.rival_training else 0))
-    high = seen.position[seen.log_density > top - 0.7 * depth(d)][-CURVATURE_POINTS:]
-    return Lessons(
-        surrogate, surrogate.narrowest(high), min(leaps, ROUGH.most_leaps), rivals=rivals
+
+def learn(old: Learning, target: NormalTarget, random: Random) -> Learning:
+    """One round."""
+    half = BLOCK
+    points, residuals = target.observe(old.batch, random)
+    seen = old.seen.extended(points, residuals)
+    surrogate, rejection, log_weights = old.proposal.surrogate, 1.0, points.log_density
+    if surrogate.scale.any():
+        log_weights = points.log_density - surrogate.log_density(points.position)
+        noise = target.noise(points.position[:16], random)
+        rejection = _rejection(log_weights[: batch_size(target)], noise)
+        log.debug(
+            "Round %d: rejection %.2f and %.2f",
+            old.round,
+            _rejection(log_weights[:half], noise),
+            _rejection(log_weights[half:], noise),
+        )
+    order = np.argsort(-log_weights[:half] - random.gumbel(size=half), kind="stable")
+    surrogate = surrogate.trained(seen, _batches(target), random)
+    proposal, batch = _explore(
+        old.proposal._replace(surrogate=surrogate), seen, WALKS, target, random
     )
+    samples = points.take(order[:COMPARED])
+    return Learning(seen, proposal, batch, samples, rejection, old.round + 1, old.refinements)
+
+
+def _rejection(log_weights: Floats, noise: float) -> float:
+    """How often one point would refuse another, beyond what the noise in ln L causes."""
+    weights = np.exp(log_weights - log_weights.max())
+    accepted = np.minimum.outer(weights, weights).mean() / weights.mean()
+    return float(1 - accepted / math.erfc(noise / 2))
 
 
 def _explore(
-    move: SurrogateMove, starts: Floats, walks: int, random: Random
-) -> tuple[Floats, Floats]:
-    """Samples of the surrogate, and its ln density at them."""
-    height = move.log_surrogate(starts)
-    permitted = np.flatnonzero(np.isfinite(height))[:EXPLORERS]
-    states = [(starts[permitted], height[permitted])]
+    old: Proposal, seen: Seen, walks: int, target: NormalTarget, random: Random
+) -> tuple[Proposal, Floats]:
+    """The proposal fitted to samples of its surrogate, and the next batch."""
+    d, count = target.dimension, batch_size(target)
+    surrogate, density = old.surrogate, old.density
+    # Chains start from high points, the more often where the mixture neglects them.
+    fall = seen.log_density.max() - seen.log_density
+    high = np.isfinite(fall) & (fall <= max(depth(d), np.sort(fall)[4 * d]))
+    x = seen.position[high]
+    neglect = seen.log_density[high] - density.log_density(x)
+    odds = np.exp(np.minimum(neglect - np.quantile(neglect, 0.98), 0) / 2)
+    starts = x[random.choice(len(x), count, p=odds / odds.sum())]
+    if not old.factor.any():
+        old = old._replace(factor=_mass_factor(surrogate, x[fall[high].argsort()[: 4 * d]]))
+    centre, width = starts.mean(axis=0), starts.std(axis=0) + 1e-14
+
+    def job(first: int) -> partial[Floats]:
+        own, seed = starts[first : first + BLOCK], random.randint(2**32)
+        if first < count // 2:
+            return partial(_walk, old, own, walks, seed)
+        pull = np.eye(d)[random.randint(d, size=BLOCK)] * random.uniform(-PULL, PULL, (BLOCK, 1))
+        umbrellas = Umbrellas(surrogate, random.uniform(FLATTENING, 1, BLOCK), pull, centre, width)
+        return partial(_stray, old, umbrellas, own, walks, seed)
+
+    paths = np.concatenate(target.pool.map([job(i) for i in range(0, count, BLOCK)]), axis=1)
+    own, biased = paths[walks // 2 :, : count // 2], paths[walks // 2 :: 3, count // 2 :]
+    samples = np.concatenate([*own, *biased, x])
+    components = int(np.clip(len(samples) / (20 * d), 2, 2 * d))
+    density = refit(density, samples, components, surrogate)
+    factor = _mass_factor(surrogate, np.concatenate(own[::2]))
+    offsets = np.linalg.solve(factor, (own[-1] - own[-1].mean(axis=0)).T)
+    longest = np.linalg.norm(offsets, 2) / math.sqrt(count / 2)
+    leapfrogs = int(np.clip(3 * longest, *LEAPFROGS))
+    candidates = np.concatenate(paths[1::2])
+    novelty = NOVELTY * np.log(surrogate.leverage(candidates)) + random.gumbel(size=len(candidates))
+    _, distinct = np.unique(candidates[:, 0], return_index=True)
+    novel = distinct[np.argsort(-novelty[distinct], kind="stable")]
+    batch = np.concatenate([own[-1, :BLOCK], candidates[np.resize(novel, count - BLOCK)]])
+    return Proposal(surrogate, density, factor, leapfrogs, 2), batch
+
+
+def _mass_factor(surrogate: Surrogate, x: Floats) -> Floats:
+    """The mass matrix is the mean curvature, which is the gradient's second moment."""
+    gradients = surrogate.gradient(x)
+    size = np.abs(gradients / np.median(np.abs(gradients), axis=0)).mean(axis=1)
+    gradients /= np.maximum(size / 3, 1)[:, None]  # or one stray point would set it
+    curvature = gradients.T @ gradients / len(x) + 0.1 * np.eye(x.shape[1])
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(curvature)).T)
+
+
+def _walk(proposal: Proposal, x: Floats, walks: int, seed: int) -> Floats:
+    """Chains [step, chain, axis] on the surrogate."""
+    surrogate, density, factor, leapfrogs, _ = proposal
+    random, path = stream(seed), []
     for _ in range(walks):
-        states.append(move.walk(*states[-1], random))
-    x, height = map(np.concatenate, zip(*states[1 + walks // 8 :], strict=True))
-    return x, height
+        path.append(
+            x := jump(surrogate, density, local_step(surrogate, density, x, random), random)
+        )
+        path.append(x := trajectory(surrogate, factor, leapfrogs, x, random))
+    return np.array(path)
+
+
+def _stray(proposal: Proposal, umbrellas: Umbrellas, x: Floats, walks: int, seed: int) -> Floats:
+    """The same under umbrellas. These chains make no jumps, and so stay in their own mode."""
+    _, density, factor, leapfrogs, _ = proposal
+    random, path = stream(seed), []
+    for _ in range(walks):
+        path.append(x := local_step(umbrellas, density, x, random))
+        path.append(x := trajectory(umbrellas, factor, leapfrogs, x, random))
+    return np.array(path)
+
+
+def polished(state: Learning, target: NormalTarget, random: Random) -> Proposal:
+    """The final proposal, made with more care but no more likelihood calls."""
+    surrogate = state.proposal.surrogate.trained(state.seen, 2 * _batches(target), random)
+    proposal = state.proposal._replace(surrogate=surrogate)
+    for _ in range(POLISHES):
+        proposal, _ = _explore(proposal, state.seen, 2 * WALKS, target, random)
+    return proposal
+
+
+def regridded(old: Learning, target: NormalTarget, random: Random) -> Learning:
+    """On a finer grid the old evaluations no longer hold, but the network is a good start."""
+    seen = Seen.first(*target.observe(old.samples.position[:1], random))
+    return old._replace(seen=seen, round=1, rejection=1.0, refinements=target.refinements)

@@ -1,7 +1,7 @@
 """A mixture of Student-t densities: its fit to points, and steps that leave it invariant."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +10,17 @@ from ..arrays import Bools, Floats
 from .target import Random
 
 NU = 16.0  # degrees of freedom
-EM_ITERATIONS = 6
-SHARE_POWER = 0.7  # below 1, so that small components are offered more often than they deserve
+EM_ITERATIONS = 5
+RENEWED = 0.15  # the share of the components that a refit replaces
+STRAYS = 3  # the worst-served samples, which a new component ignores
+INERTIA = 2.0  # a component's former shape counts as this many points for each dimension
+SHARE_POWER = 0.6  # below 1, so that small components are proposed more often than they deserve
+
+
+class Curved(Protocol):
+    def log_density(self, x: Floats) -> Floats: ...
+
+    def curvature(self, x: Floats, steps: Floats) -> Floats: ...
 
 
 def log_sum_exp(terms: Floats) -> Floats:
@@ -29,47 +38,34 @@ def _choose(weights: Floats, random: Random) -> NDArray[np.intp]:
 class Mixture(NamedTuple):
     shares: Floats  # [component]
     centres: Floats  # [component, axis]
-    roots: Floats  # [component, axis, axis]: square roots of the scale matrices
+    factors: Floats  # [component, axis, axis]: square roots of the scale matrices
     whitening: Floats  # their inverses
-    heights: Floats  # ln(share x density) at each centre
+    log_peaks: Floats  # ln(share x density) at each centre
 
     @staticmethod
-    def from_roots(centres: Floats, roots: Floats, shares: Floats | None = None) -> "Mixture":
+    def from_factors(centres: Floats, factors: Floats, shares: Floats | None = None) -> "Mixture":
         count, d = centres.shape
         shares = np.full(count, 1 / count) if shares is None else shares / shares.sum()
         peak = math.lgamma((NU + d) / 2) - math.lgamma(NU / 2) - d / 2 * math.log(NU * math.pi)
-        heights = np.log(shares) + peak - np.linalg.slogdet(roots)[1]
-        return Mixture(shares, centres, roots, np.asarray(np.linalg.inv(roots)), heights)
+        log_peaks = np.log(shares) + peak - np.linalg.slogdet(factors)[1]
+        return Mixture(shares, centres, factors, np.asarray(np.linalg.inv(factors)), log_peaks)
 
     @staticmethod
     def around(x: Floats, widen: float = 1.0) -> "Mixture":
         """One component, with the points' mean and covariance."""
         covariance = np.atleast_2d(np.cov(x.T))
         covariance += np.diag(1e-9 * covariance.diagonal() + 1e-24)
-        return Mixture.from_roots(
+        return Mixture.from_factors(
             x.mean(axis=0)[None], widen * np.linalg.cholesky(covariance)[None]
         )
 
     def joined(self, other: "Mixture", share: float) -> "Mixture":
         """With the other's components added, making up `share` of the whole."""
-        return Mixture.from_roots(
+        return Mixture.from_factors(
             np.concatenate([self.centres, other.centres]),
-            np.concatenate([self.roots, other.roots]),
+            np.concatenate([self.factors, other.factors]),
             np.concatenate([(1 - share) * self.shares, share * other.shares]),
         )
-
-    def enclosing(self) -> "Mixture":
-        """One component as wide as the whole."""
-        mean = self.shares @ self.centres
-        spread = np.concatenate([self.roots, (self.centres - mean)[:, :, None]], axis=2)
-        covariance = np.einsum("k,kij,klj->il", self.shares, spread, spread)
-        return Mixture.from_roots(mean[None], np.linalg.cholesky(covariance)[None])
-
-    def blurred(self, share: float) -> "Mixture":
-        """Smoothed alike in all directions, over this share of its greatest width."""
-        width = share * np.linalg.norm(self.enclosing().roots[0], 2)
-        scales = self.roots @ self.roots.transpose(0, 2, 1) + width**2 * np.eye(self.roots.shape[1])
-        return Mixture.from_roots(self.centres, np.linalg.cholesky(scales), self.shares)
 
     def log_terms(self, x: Floats) -> Floats:
         """ln(share x density) of each component, [component, point]."""
@@ -77,14 +73,18 @@ class Mixture(NamedTuple):
         whitened = (self.whitening.reshape(-1, d) @ x.T).reshape(count, d, -1)
         whitened -= self.whitening @ self.centres[:, :, None]
         distance = np.einsum("kdn,kdn->kn", whitened, whitened)
-        return np.asarray(self.heights[:, None] - (NU + d) / 2 * np.log1p(distance / NU))
+        return np.asarray(self.log_peaks[:, None] - (NU + d) / 2 * np.log1p(distance / NU))
 
     def log_density(self, x: Floats) -> Floats:
         return log_sum_exp(self.log_terms(x))
 
     def draw(self, count: int, random: Random) -> Floats:
         k = random.choice(len(self.shares), count, p=self.shares)
-        return self.centres[k] + self._noise(k, NU / random.chisquare(NU, count), random)
+        x = random.standard_normal((count, self.centres.shape[1]))
+        x *= np.sqrt(NU / random.chisquare(NU, (count, 1)))
+        for index, (centre, factor) in enumerate(zip(self.centres, self.factors, strict=True)):
+            x[k == index] = centre + x[k == index] @ factor.T
+        return x
 
     def step(self, x: Floats, terms: Floats, fresh: Bools, size: Floats, random: Random) -> Floats:
         """A step that is reversible under the mixture, from points with their `log_terms`.
@@ -97,55 +97,64 @@ class Mixture(NamedTuple):
         k = _choose(
             np.where(fresh, self.shares[:, None], np.exp(terms - terms.max(axis=0))), random
         )
-        distance = NU * np.expm1((self.heights[k] - terms[k, np.arange(count)]) * 2 / (NU + d))
+        distance = NU * np.expm1((self.log_peaks[k] - terms[k, np.arange(count)]) * 2 / (NU + d))
         local = ~fresh
         size = np.where(fresh, 1, size)
         variance = size**2 * (NU + local * distance) / random.chisquare(NU + local * d)
         kept = np.sqrt(1 - size**2)[:, None] * (x - self.centres[k])
-        return np.asarray(self.centres[k] + kept + self._noise(k, variance, random))
-
-    def _noise(self, k: NDArray[np.intp], variance: Floats, random: Random) -> Floats:
-        deviates = random.standard_normal((len(k), self.centres.shape[1], 1))
-        return np.asarray(np.sqrt(variance)[:, None] * (self.roots[k] @ deviates)[:, :, 0])
+        noise = (self.factors[k] @ random.standard_normal((count, d, 1)))[:, :, 0]
+        return np.asarray(self.centres[k] + kept + np.sqrt(variance)[:, None] * noise)
 
 
-def refit(old: Mixture, x: Floats, components: int, shortfall: Floats, random: Random) -> Mixture:
-    """Expectation-maximisation from the old mixture's busiest components.
+def refit(old: Mixture, x: Floats, components: int, target: Curved) -> Mixture:
+    """Expectation-maximisation on samples of a target, from the old mixture's best components.
 
-    New ones are seeded at points chosen by `shortfall`, the ln of the density that the points
-    follow over the old mixture's.
+    Each new one is a local Gaussian of the target, where the mixture falls shortest of it.
     """
-    count = len(x)
     terms = old.log_terms(x)
-    owner = terms.argmax(axis=0)
-    members = np.bincount(owner, minlength=len(old.shares))
-    kept = np.argsort(-members, kind="stable")[: max(1, components - max(1, components // 6))]
-    kept = kept[members[kept] > 0]
-    odds = np.minimum(shortfall, np.quantile(shortfall, 0.99))
-    seeds = np.argsort(-(odds + random.gumbel(size=count)))[: components - len(kept)]
-    mixture = Mixture.from_roots(
-        np.concatenate([old.centres[kept], x[seeds]]),
-        np.concatenate([old.roots[kept], old.roots[owner[seeds]]]),
-        np.concatenate([members[kept], np.full(len(seeds), count / components)]),
-    )
-    return _maximise(mixture, x)
+    total = log_sum_exp(terms)
+    responsibility = np.exp(terms - total)
+    worth = -np.log1p(-np.minimum(responsibility, 1 - 1e-9)).sum(axis=1)  # ln L lost without it
+    kept = np.argsort(-worth, kind="stable")[: components - math.ceil(RENEWED * components)]
+    centres, factors = list(old.centres[kept]), list(old.factors[kept])
+    members = list(responsibility[kept].sum(axis=1) + 1)
+    log_density, total = target.log_density(x), log_sum_exp(terms[kept])
+    while len(centres) < components:
+        seed = np.argsort(total - log_density)[STRAYS]
+        near = old.whitening[terms[:, seed].argmax()]
+        precision = near.T @ near
+        curvature = target.curvature(x[seed], 0.3 / np.sqrt(precision.diagonal()))
+        factor = np.linalg.inv(np.linalg.cholesky((curvature + precision) / 2)).T
+        new = Mixture.from_factors(x[[seed]], factor[None])
+        total = np.logaddexp(total, new.log_density(x) - math.log(components))
+        centres, factors = [*centres, x[seed]], [*factors, factor]
+        members.append(len(x) / components)
+    return _maximise(Mixture.from_factors(*map(np.array, (centres, factors, members))), x)
+
+
+def fitted(x: Floats, components: int, random: Random) -> Mixture:
+    """To samples alone."""
+    centres = x[random.choice(len(x), components, replace=False)]
+    density = Mixture.from_factors(centres, Mixture.around(x).factors.repeat(components, axis=0))
+    for _ in range(3):
+        density = _maximise(density, x)
+    return density
 
 
 def _maximise(mixture: Mixture, x: Floats) -> Mixture:
     d, mean = x.shape[1], x.mean(axis=0)
     y = x - mean
-    row, column = np.triu_indices(d)
-    products = y[:, row] * y[:, column]
-    inertia = 2.0 * d  # a component's former shape counts as this many points
-    shapes = mixture.roots @ mixture.roots.transpose(0, 2, 1)
+    inertia = INERTIA * d
+    shapes = mixture.factors @ mixture.factors.transpose(0, 2, 1)
     for _ in range(EM_ITERATIONS):
         terms = mixture.log_terms(x)
         share = np.exp(terms - log_sum_exp(terms))
         members = share.sum(axis=1) + 1e-9
         centres = share @ y / members[:, None]
         scatter = np.empty_like(shapes)
-        scatter[:, row, column] = scatter[:, column, row] = share @ products
-        scatter -= members[:, None, None] * centres[:, :, None] * centres[:, None]
+        for k, (own, centre) in enumerate(zip(share, centres, strict=True)):
+            offsets = (y[own > 0.01] - centre) * np.sqrt(own[own > 0.01, None])
+            scatter[k] = offsets.T @ offsets
         scales = (scatter + inertia * shapes) / (members + inertia)[:, None, None]
-        mixture = Mixture.from_roots(mean + centres, np.linalg.cholesky(scales), members)
-    return Mixture.from_roots(mixture.centres, mixture.roots, mixture.shares**SHARE_POWER)
+        mixture = Mixture.from_factors(mean + centres, np.linalg.cholesky(scales), members)
+    return Mixture.from_factors(mixture.centres, mixture.factors, mixture.shares**SHARE_POWER)

@@ -1,7 +1,6 @@
 """emcee moves built on learned densities. With those frozen, each keeps detailed balance."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
 import numpy as np
 from emcee import State
@@ -12,117 +11,109 @@ from ..arrays import Bools, Floats
 from .mixture import Mixture, log_sum_exp
 from .target import Random, Target, Walkers
 
-Function = Callable[[Floats], Floats]
-Bias = Callable[[Floats], Floats | float]
-
-FRESH_SHARE = 0.6  # of the mixture's offers; the rest are local steps
-SHORTEST_STEP = 0.2
-LEAPFROG_STEPS = (0.2, 0.9)  # a range, so that some trajectories suit a narrow funnel
-HOPS = 2
+FRESH_SHARE = 0.5  # of the mixture's proposals; the rest are local steps
+SHORTEST_STEP = 0.2  # of those, in the component's widths
+LEAPFROG_SIZES = (0.15, 0.9)  # a range, so that some trajectories suit a narrow funnel
+CANDIDATES = 8  # in a jump
 
 
-def _offer(density: Mixture, x: Floats, terms: Floats, random: Random) -> Floats:
-    kind, size = random.random((2, len(x)))
-    return density.step(x, terms, kind < FRESH_SHARE, SHORTEST_STEP**size, random)
+class Smooth(Protocol):
+    """A cheap density. The gradient need only be near that of `log_density`."""
+
+    def log_density(self, x: Floats) -> Floats: ...
+
+    def gradient(self, x: Floats) -> Floats: ...
+
+
+def _step(density: Mixture, x: Floats, fresh: Bools, random: Random) -> tuple[Floats, Floats]:
+    """Proposals that are reversible under the mixture, and ln of their Hastings factors."""
+    terms = density.log_terms(x)
+    proposals = density.step(x, terms, fresh, SHORTEST_STEP ** random.random(len(x)), random)
+    return proposals, log_sum_exp(terms) - density.log_density(proposals)
+
+
+def local_step(smooth: Smooth, density: Mixture, x: Floats, random: Random) -> Floats:
+    """A Metropolis step on `smooth`, shaped by the nearest components of the mixture."""
+    proposals, log_factor = _step(density, x, np.zeros(len(x), bool), random)
+    gain = smooth.log_density(proposals) - smooth.log_density(x) + log_factor
+    return np.where((gain > -random.standard_exponential(len(x)))[:, None], proposals, x)
+
+
+def jump(smooth: Smooth, density: Mixture, x: Floats, random: Random) -> Floats:
+    """Choose among each point and some draws from the mixture, by their importance weights.
+
+    This is iterated sampling importance resampling (Andrieu, Lee & Vihola 2018, Bernoulli 24, 842).
+    """
+    candidates = np.concatenate([x, density.draw(CANDIDATES * len(x), random)])
+    log_weights = smooth.log_density(candidates) - density.log_density(candidates)
+    chosen = (log_weights + random.gumbel(size=len(candidates))).reshape(-1, len(x)).argmax(axis=0)
+    return np.asarray(candidates[chosen * len(x) + np.arange(len(x))])
+
+
+def trajectory(smooth: Smooth, factor: Floats, leapfrogs: int, x: Floats, random: Random) -> Floats:
+    """Hamiltonian Monte Carlo on `smooth`. `factor` is a square root of the inverse mass matrix."""
+    shortest, longest = LEAPFROG_SIZES
+    size = shortest * (longest / shortest) ** random.random((len(x), 1))
+    momentum = random.standard_normal(x.shape)
+    energy = (momentum**2).sum(axis=1) / 2 - smooth.log_density(x)
+    end = x.copy()
+    with np.errstate(all="ignore"):  # too long a step diverges, and is refused
+        momentum += size / 2 * (smooth.gradient(end) @ factor)
+        for left in reversed(range(leapfrogs)):
+            end += size * (momentum @ factor.T)
+            momentum += (size if left else size / 2) * (smooth.gradient(end) @ factor)
+        new_energy = (momentum**2).sum(axis=1) / 2 - smooth.log_density(end)
+        taken = new_energy < energy + random.standard_exponential(len(x))
+    return np.where(taken[:, None], end, x)
 
 
 class MixtureMove(MHMove):  # type: ignore[misc]
-    """Offers that are reversible under a mixture: independent draws and local steps."""
+    """Proposals that are reversible under a mixture: independent draws and local steps."""
 
     def __init__(self, density: Mixture) -> None:
         super().__init__(self._propose)
         self.density = density
 
     def _propose(self, coords: Floats, random: Random) -> tuple[Floats, Floats]:
-        terms = self.density.log_terms(coords)
-        offers = _offer(self.density, coords, terms, random)
-        return offers, log_sum_exp(terms) - self.density.log_density(offers)
+        return _step(self.density, coords, random.random(len(coords)) < FRESH_SHARE, random)
 
 
 class SurrogateMove(MHMove):  # type: ignore[misc]
-    """Offers the end of a short chain on a cheap surrogate of the posterior.
+    """Proposes the end of a short chain on a surrogate of the posterior.
 
-    That chain hops by the mixture, glides along a Hamiltonian trajectory, and hops again. Being
-    a palindrome of reversible steps, it is reversible under the surrogate, and so the offer is
-    accepted by the ratio of the posterior to the surrogate (Liu's surrogate transition method).
-
-    `slope` need only be near the gradient of `log_surrogate`. `root` is a square root of the
-    inverse mass matrix.
+    That chain alternates jumps and trajectories. Being a palindrome of reversible steps, it is
+    reversible under the surrogate, and so its end is accepted by the ratio of the posterior to the
+    surrogate (the surrogate transition method: Liu 2001, Monte Carlo Strategies, section 9.4).
     """
 
     def __init__(
-        self, density: Mixture, log_surrogate: Function, slope: Function, root: Floats, leaps: int
+        self, surrogate: Smooth, density: Mixture, factor: Floats, leapfrogs: int, trajectories: int
     ) -> None:
         super().__init__(self._propose)
-        self.density, self.log_surrogate, self.slope = density, log_surrogate, slope
-        self.root, self.leaps = root, leaps
+        self.surrogate, self.density, self.factor = surrogate, density, factor
+        self.leapfrogs, self.trajectories = leapfrogs, trajectories
 
     def _propose(self, coords: Floats, random: Random) -> tuple[Floats, Floats]:
-        before = self.log_surrogate(coords)
-        offers, after = self.walk(coords, before, random)
-        return offers, before - after
-
-    def walk(self, x: Floats, height: Floats, random: Random) -> tuple[Floats, Floats]:
-        """The chain on the surrogate, from points and their `log_surrogate` to new ones."""
-        x, height = self._hop(x, height, random)
-        if self.leaps:
-            x, height = self._hop(*self._glide(x, height, random), random)
-        return x, height
-
-    def _hop(self, x: Floats, height: Floats, random: Random) -> tuple[Floats, Floats]:
-        terms = self.density.log_terms(x)
-        weight = height - log_sum_exp(terms)
-        for _ in range(HOPS):
-            offers = _offer(self.density, x, terms, random)
-            new_terms, new_height = self.density.log_terms(offers), self.log_surrogate(offers)
-            new_weight = new_height - log_sum_exp(new_terms)
-            taken = new_weight > weight - random.standard_exponential(len(x))
-            x, terms = np.where(taken[:, None], offers, x), np.where(taken, new_terms, terms)
-            height, weight = np.where(taken, (new_height, new_weight), (height, weight))
-        return x, height
-
-    def _glide(self, x: Floats, height: Floats, random: Random) -> tuple[Floats, Floats]:
-        shortest, longest = LEAPFROG_STEPS
-        step = shortest * (longest / shortest) ** random.random((len(x), 1))
-        momentum = random.standard_normal(x.shape)
-        energy = (momentum**2).sum(axis=1) / 2 - height
-        end = x.copy()
-        with np.errstate(all="ignore"):  # too long a step diverges, and is refused
-            momentum += step / 2 * (self.slope(end) @ self.root)
-            for left in reversed(range(self.leaps)):
-                end += step * (momentum @ self.root.T)
-                momentum += (step if left else step / 2) * (self.slope(end) @ self.root)
-            sane = np.abs(momentum).max(axis=1) < 1e3
-            end = np.where(sane[:, None], end, x)
-            new_height = self.log_surrogate(end)
-            new_energy = (momentum**2).sum(axis=1) / 2 - new_height
-            taken = sane & (new_energy < energy + random.standard_exponential(len(x)))
-        return np.where(taken[:, None], end, x), np.where(taken, new_height, height)
+        surrogate, density = self.surrogate, self.density
+        x = local_step(surrogate, density, jump(surrogate, density, coords, random), random)
+        for _ in range(self.trajectories):
+            x = trajectory(surrogate, self.factor, self.leapfrogs, x, random)
+        x = jump(surrogate, density, local_step(surrogate, density, x, random), random)
+        return x, self.surrogate.log_density(coords) - self.surrogate.log_density(x)
 
 
-class Outcome(NamedTuple):
-    walkers: Walkers
-    accepted: Bools
-    offers: Walkers
-
-
-def advance(
-    target: Target, walkers: Walkers, move: Any, random: Random, bias: Bias = lambda position: 0.0
-) -> Outcome:
-    """One step of an emcee move, on the target's ln density plus `bias`."""
-    offers: list[Walkers] = []
+def advance(target: Target, walkers: Walkers, move: Any, random: Random) -> tuple[Walkers, Bools]:
+    """One step of an emcee move, and which walkers took it."""
 
     def blobs(points: Walkers) -> Floats:
         return np.column_stack([points.log_likelihood, points.values])
 
     def evaluate(position: Floats) -> tuple[Floats, Floats]:
-        offers.append(target.evaluate(position, random))
-        return offers[-1].log_density + bias(position), blobs(offers[-1])
+        proposals = target.evaluate(position, random)
+        return proposals.log_density, blobs(proposals)
 
-    state = State(
-        walkers.position.copy(), walkers.log_density + bias(walkers.position), blobs(walkers)
-    )
+    state = State(walkers.position.copy(), walkers.log_density.copy(), blobs(walkers))
     state, accepted = move.propose(EmceeModel(None, evaluate, map, random), state)
     # The density is recomputed as after a resume, so that its last bit is the same.
     moved = target.walkers(state.coords, state.blobs[:, 1:].copy(), state.blobs[:, 0].copy())
-    return Outcome(moved, accepted, Walkers.join(offers))
+    return moved, accepted

@@ -1,163 +1,184 @@
-"""From the prior to a start for the walkers, with no guess from the user.
+"""From the prior to the posterior's peaks, with no guess from the user.
 
-Differential evolution alone tends to shrink onto the widest basin and not the highest. So it
-runs only until the gross features fit, and members of its population then climb on their own.
-A noisy likelihood has no gradient, and there evolution runs to the end.
+The starts are the model's own guesses, or points of the prior. A model that gives residuals climbs
+from them by Levenberg-Marquardt, and any other by CMA-ES (Hansen 2016, arXiv:1604.00772). A noisy
+one is fitted by differential evolution, as in the paper.
 """
 
 import logging
-from collections.abc import Generator
+import math
+from collections.abc import Callable, Generator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
-from . import climbing
-from .checkpoints import iterate
-from .climbing import Ascent, Sites
+from .checkpoints import cached, iterate, made_now, pack, unpack
 from .evolution import Fitness, Population, by_density, by_likelihood, evolve
 from .interfaces import Chain, Progress
+from .least_squares import LeastSquares
 from .mixture import Mixture
-from .target import NormalTarget, Purpose, Random, Walkers, stream
+from .surrogate import depth
+from .target import NormalTarget, Random, Walkers
 
+STARTS = 4  # where the model has no guesses: the best of a population
+TOLERANCE = 0.2  # the gain in ln density at which a climb stops; burn-in does the rest
+FIRST_WIDTH = 0.3  # of CMA-ES, in the priors' own
+POPULATION = 32  # of CMA-ES, and the least of differential evolution
 MOST_GENERATIONS = 3000
-CONVERGED_SPREAD = 0.01
-FEWEST_CLIMBERS = 8
-MIRRORED_PEAKS = 2
+CONVERGED_SPREAD = 0.01  # of ln L in a population, for `sampler.optimiser_repeats`
+
+Streams = Callable[[str, int], Random]
 
 log = logging.getLogger(__name__)
 
 
-class Start(NamedTuple):
-    walkers: Walkers
-    density: Mixture  # a first outline of the posterior
+class Maxima(NamedTuple):
+    """Local maxima, each with a square root of the covariance around it."""
 
+    tops: Walkers
+    factors: Floats
 
-def population_size(dimension: int) -> int:
-    return max(32, 5 * dimension)
+    def take(self, index: list[int]) -> "Maxima":
+        return Maxima(self.tops.take(index), self.factors[index])
+
+    def joined(self, *others: "Maxima") -> "Maxima":
+        """The highest first, without those that lie far below it or within a higher one."""
+        tops, factors = zip(self, *others, strict=True)
+        every = Maxima(Walkers.join(tops), np.concatenate(factors))
+        x, density, kept = every.tops.position, every.tops.log_density, list[int]()
+        for i in np.argsort(-density, kind="stable").tolist():
+            apart = (every.take(kept).distances(x[[i]]) > 1).all()
+            if apart and density[i] > density.max() - 1.5 * depth(x.shape[1]):
+                kept.append(i)
+        return every.take(kept)
+
+    def distances(self, position: Floats) -> Floats:
+        """[peak, point], in each peak's own widths."""
+        offsets = position.T - self.tops.position[:, :, None]
+        return np.asarray(np.linalg.norm(np.linalg.solve(self.factors, offsets), axis=1))
+
+    @property
+    def mixture(self) -> Mixture:
+        return Mixture.from_factors(self.tops.position, self.factors)
 
 
 class Optimiser:
-    """Each search checkpoints to the chain, under a record of its own."""
+    """Each search is kept in the chain, under a record of its own."""
 
-    def __init__(self, target: NormalTarget, chain: Chain, seed: int) -> None:
-        self.target, self.chain, self.seed = target, chain, seed
-        self._iterations = 0
+    def __init__(self, target: NormalTarget, chain: Chain, streams: Streams) -> None:
+        self.target, self.chain, self.streams = target, chain, streams
+        self._size = max(POPULATION, 4 * target.dimension)  # of a population
+        self._iterations, self._best = 0, -np.inf
 
-    def start(self, walkers: int, one_peak: bool) -> Generator[Progress, None, Start]:
-        """With `one_peak` the walkers all start at the highest, for moves that cannot jump."""
-        d = self.target.dimension
-        random = self._random("start", 0)
-        if self.target.model.noisy:
-            size = max(walkers, population_size(d))
-            members = yield from self._evolve(
-                "evolution", size, by_density, 1 + d / 3, MOST_GENERATIONS
-            )
-            self._record_best("optimum", members)
-            # Selection has kept each member's luckiest noise, which would hold a walker fast.
-            afresh = self.target.evaluate(members.position[:walkers], random).above(-np.inf)
-            return Start(afresh, Mixture.around(members.position, widen=2))
-        members = yield from self._evolve(
-            "evolution", population_size(d), by_density, 1 + d / 3, 10 + 4 * d // 3
-        )
-        climbed = yield from self._climb(members, random)
-        sites = climbing.spread_out(climbed, 1 if one_peak else 2 * d + 4)
-        centres = self.target.evaluate(sites.position, random)
-        self._record_best("optimum", centres)
-        density = Mixture.from_roots(sites.position, sites.root)
-        return Start(self._populate(density, centres, walkers, random), density)
+    def search(self) -> Generator[Progress, None, Maxima]:
+        """The peaks that the starts lead to, and those that the highest one's mirror images do."""
+        target, d = self.target, self.target.dimension
+        starts = target.position(target.model.guesses())
+        if target.model.noisy:  # until the population is about as wide as the posterior
+            members = yield from self._evolve("evolution", starts, by_density, 1 + d / 3)
+            best = members.take([members.log_density.argmax()])
+            peaks = Maxima(best, Mixture.around(members.position, widen=1.5).factors)
+        else:
+            if not len(starts):
+                drawn = target.scatter(self._size, self.streams("starts", 0))
+                starts = drawn.position[np.argsort(-drawn.log_density)[:STARTS]]
+            peaks = yield from self.climb("peaks", starts, FIRST_WIDTH * np.eye(d))
+        if mirrors := target.mirrors(peaks.tops.position[:1]):
+            images, width = np.concatenate(mirrors), peaks.factors[0]
+            peaks = yield from self.climb("mirrors", images, width, peaks)
+        best = peaks.tops.take(int(peaks.tops.log_likelihood.argmax()))
+        log.info("The optimiser reached ln L = %.2f", best.log_likelihood)
+        self.chain.record("optimum", values=best.values, log_likelihood=best.log_likelihood)
+        return peaks
+
+    def climb(
+        self, name: str, starts: Floats, factor: Floats, *known: Maxima
+    ) -> Generator[Progress, None, Maxima]:
+        """The `known` peaks, and those near the starts, which may be about as wide as `factor`."""
+        if saved := made_now(self.chain, cached(name)):
+            return unpack(Maxima, saved)
+        random, found = self.streams(name, 0), list(known)
+        points = self.target.evaluate(starts, random)
+        if known:
+            points = points.take(np.isfinite(points.log_density))
+        if self.target.model.noisy or not len(points.position):
+            found.append(Maxima(points, np.tile(factor, (len(points.position), 1, 1))))
+        elif self.target.model.least_squares:
+            found.append((yield from self._least_squares(points.position, random)))
+        else:
+            for start in points.position:
+                found.append((yield from self._adapt(start, factor, found, random)))
+        peaks = Maxima.joined(*found)
+        self.chain.record(cached(name), **pack(peaks))
+        return peaks
 
     def repeat(self, times: int) -> Generator[Progress, None, None]:
         """Record the maximum-likelihood points of independent evolutions, run to convergence."""
-        size = population_size(self.target.dimension)
-        runs = []
+        best, none = [], np.empty((0, self.target.dimension))
         for i in range(times):
-            runs.append(
-                (
-                    yield from self._evolve(
-                        f"repeat_{i}", size, by_likelihood, CONVERGED_SPREAD, MOST_GENERATIONS
-                    )
-                )
+            members = yield from self._evolve(f"repeat_{i}", none, by_likelihood, CONVERGED_SPREAD)
+            best.append(members.take([by_likelihood(members).argmax()]))
+        _, values, log_likelihood, _ = Walkers.join(best)
+        self.chain.record("repeats", values=values, log_likelihood=log_likelihood)
+
+    def _progress(self, log_likelihood: float) -> Progress:
+        self._iterations, self._best = self._iterations + 1, max(self._best, log_likelihood)
+        return Progress("optimiser", self._iterations, log_likelihood=self._best)
+
+    def _least_squares(self, starts: Floats, random: Random) -> Generator[Progress, None, Maxima]:
+        """The fitter's coordinates differ from the target's where there are orderings."""
+        target, fitter = self.target, LeastSquares(self.target.model, self.target.pool)
+        optima = yield from fitter.fit(target.points(starts), TOLERANCE)
+        position, factors = target.position(np.array([each.point for each in optima])), []
+        for optimum, centre in zip(optima, position, strict=True):
+            nearby = optimum.position + np.linalg.inv(np.linalg.cholesky(optimum.curvature)) / 100
+            factors.append(100 * (target.position(fitter.points(nearby)) - centre).T)
+        return Maxima(target.evaluate(position, random), np.array(factors))
+
+    def _adapt(
+        self, start: Floats, factor: Floats, known: list[Maxima], random: Random
+    ) -> Generator[Progress, None, Maxima]:
+        """CMA-ES, until it has converged or has shrunk into a higher peak that is known."""
+        from cmaes import CMA
+
+        d, higher = len(start), Maxima.joined(*known) if known else None
+        seed, covariance = random.randint(2**31), factor @ factor.T
+        search = CMA(start, 1.0, seed=seed, population_size=POPULATION, cov=covariance)
+        for _ in range(MOST_GENERATIONS):
+            trials = self.target.evaluate(
+                np.array([search.ask() for _ in range(POPULATION)]), random
             )
-        best = Walkers.join(run.take([run.log_likelihood.argmax()]) for run in runs)
-        self.chain.record("repeats", values=best.values, log_likelihood=best.log_likelihood)
-
-    def _random(self, name: str, iteration: int) -> Random:
-        return stream(self.seed, self.chain.reseeds, iteration, Purpose.OPTIMISER, *name.encode())
-
-    def _tick(self, state: object) -> Progress:
-        self._iterations += 1
-        return Progress("optimiser", self._iterations)
-
-    def _record_best(self, name: str, points: Walkers) -> None:
-        best = points.take(int(by_likelihood(points).argmax()))
-        log.info("The optimiser reached ln L = %.2f", best.log_likelihood)
-        self.chain.record(name, values=best.values, log_likelihood=best.log_likelihood)
+            falls = np.minimum(-trials.log_density, 1e300)
+            search.tell(list(zip(trials.position, falls, strict=True)))
+            yield self._progress(by_likelihood(trials).max())
+            best = trials.take([falls.argmin()])
+            spread = np.subtract(*np.quantile(falls, [0.5, 0.1]))
+            if higher and spread < d:
+                near = higher.distances(search.mean[None])[:, 0] < math.sqrt(d)
+                if (near & (higher.tops.log_density > best.log_density)).any():
+                    return higher
+            if spread < TOLERANCE / 4 or search.should_stop():
+                break
+        # The fall in ln density over a Gaussian's own samples has a spread of sqrt(d / 2).
+        widen = math.sqrt(math.sqrt(d / 2) / max(spread, TOLERANCE / 40))
+        shape = Mixture.around(np.array([search.ask() for _ in range(10 * self._size)]), widen)
+        return Maxima(best, shape.factors)
 
     def _evolve(
-        self, name: str, size: int, fitness: Fitness, spread: float, generations: int
+        self, name: str, guesses: Floats, fitness: Fitness, spread: float
     ) -> Generator[Progress, None, Walkers]:
         def begin() -> Population:
-            return Population(self.target.scatter(size, self._random(name, 0)))
+            random = self.streams(name, 0)
+            parts = [self.target.evaluate(guesses, random), self.target.scatter(self._size, random)]
+            return Population(Walkers.join(parts).take(slice(self._size)).above(-np.inf))
 
         def advance(old: Population) -> Population | None:
-            if old.generation >= generations or old.has_settled(fitness, spread):
+            if old.generation >= MOST_GENERATIONS or old.has_settled(fitness, spread):
                 return None
-            return evolve(old, self.target, fitness, self._random(name, old.generation + 1))
+            return evolve(old, self.target, fitness, self.streams(name, old.generation + 1))
 
-        return (
-            yield from iterate(self.chain, name, Population, begin, advance, self._tick)
-        ).members
+        def describe(state: Population) -> Progress:
+            return self._progress(by_likelihood(state.members).max())
 
-    def _ascend(self, name: str, starts: Sites) -> Generator[Progress, None, Ascent]:
-        def advance(old: Ascent) -> Ascent | None:
-            if old.finished:
-                return None
-            return climbing.climb(old, self.target, self._random(name, old.iteration))
-
-        return iterate(self.chain, name, Ascent, lambda: Ascent.begin(starts), advance, self._tick)
-
-    def _climb(self, members: Walkers, random: Random) -> Generator[Progress, None, Sites]:
-        """The high ground seen on the way up from the members, and from mirror images."""
-        root = np.diag(members.position.std(axis=0) / 10)
-
-        def ascend(name: str, points: Walkers) -> Generator[Progress, None, Ascent]:
-            roots = np.tile(root, (len(points.position), 1, 1))
-            return self._ascend(name, Sites(points.position, points.log_density, roots))
-
-        count = max(FEWEST_CLIMBERS, self.target.dimension + 1)
-        first = yield from ascend("ascent", self._on_both_sides(members.take(slice(count)), random))
-        peaks = climbing.spread_out(first.peaks, count)
-        highest = peaks.position[np.argsort(-peaks.log_density)[:MIRRORED_PEAKS]]
-        again = [self._images(highest, random)]
-        if not first.peaks.highest(climbing.TRAIL_DEPTH).all():  # rugged, so there may be more
-            again.append(self._on_both_sides(members.take(slice(count, 3 * count // 2)), random))
-        second = yield from ascend("second_ascent", Walkers.join(again))
-        trail = Sites.join([first.trail, second.trail])
-        return trail.take(trail.highest(climbing.TRAIL_DEPTH))
-
-    def _images(self, position: Floats, random: Random) -> Walkers:
-        mirrored = np.concatenate([position[:0], *self.target.mirrors(position)])
-        images = self.target.evaluate(mirrored, random)
-        return images.take(np.isfinite(images.log_density))
-
-    def _on_both_sides(self, points: Walkers, random: Random) -> Walkers:
-        """Half of the points give way to mirror images, as evolution soon favours one side."""
-        count = len(points.position)
-        images = self._images(points.position[count // 2 :], random)
-        images = images.take(random.permutation(len(images.position))[: count // 2])
-        return Walkers.join([images, points]).take(slice(count))
-
-    def _populate(self, density: Mixture, centres: Walkers, count: int, random: Random) -> Walkers:
-        """Walkers near the centres, drawn closer until each is about as high as its centre."""
-        index = np.arange(count) % len(centres.position)
-        home, roots = centres.take(index), density.roots[index]
-        walkers, placed = home, np.zeros(count, bool)
-        for reach in 0.5 ** np.arange(1, 12):
-            offsets = np.einsum("nij,nj->ni", roots, random.standard_normal(home.position.shape))
-            trial = self.target.evaluate(home.position + reach * offsets, random)
-            good = ~placed & (trial.log_density > home.log_density - 5 - self.target.dimension)
-            walkers, placed = walkers.updated(good, trial), placed | good
-            if placed.all():
-                break
-        return walkers
+        return (yield from iterate(self.chain, name, Population, begin, advance, describe)).members

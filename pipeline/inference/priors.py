@@ -135,18 +135,6 @@ def _draw_unconstrained(model: Model, count: int, rng: np.random.Generator) -> F
     )
 
 
-def allowed_share(model: Model, count: int, rng: np.random.Generator) -> tuple[float, float]:
-    """The share of the independent priors that meets the joint constraints, and its variance."""
-    met = tried = 0
-    while met < count and tried < 32 * count:
-        met += int(model.allowed(_draw_unconstrained(model, 4096, rng)).sum())
-        tried += 4096
-        if met == tried:
-            break
-    share = met / tried
-    return share, share * (1 - share) / tried
-
-
 def draw(model: Model, count: int, rng: np.random.Generator) -> Floats:
     """Points [count, sampled parameter] from the prior, its joint constraints included."""
     kept = np.empty((0, len(model.sampled)))

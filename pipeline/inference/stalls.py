@@ -22,6 +22,8 @@ STILL_TAUS = 10  # and for long enough to matter: this many tau, or half of the 
 # In heavy noise every walker waits long, so that none stands out.
 CROWD_SHARE, CROWD_STEPS = 0.25, 200
 
+_STOPPED, _BARREN = "walkers stopped moving", "the ESS has not grown"
+
 
 class History(Protocol):
     @property
@@ -60,6 +62,11 @@ def find(chain: History) -> Stall | None:
     return min((stall for stall in signs if stall), default=None)
 
 
+def is_stall(reason: str) -> bool:
+    """Whether the reason recorded for a cut holds that of a `Stall`."""
+    return _STOPPED in reason or _BARREN in reason
+
+
 def _still_walkers(chain: History, start: int, checks: list[_Check]) -> Stall | None:
     accepted, length = chain.read("accepted"), chain.steps - start
     still = np.where(accepted.any(axis=0), accepted[::-1].argmax(axis=0), chain.steps)
@@ -75,7 +82,7 @@ def _still_walkers(chain: History, start: int, checks: list[_Check]) -> Stall | 
         return None
     return Stall(
         max(stopped - 1, 0),  # drop the lucky move too
-        f"{count} of {len(still)} walkers stopped moving, the first at step {stopped}",
+        f"{count} of {len(still)} {_STOPPED}, the first at step {stopped}",
     )
 
 
@@ -88,6 +95,5 @@ def _tau_jump(checks: list[_Check]) -> Stall | None:
         return None
     return Stall(
         best.step,
-        f"tau rose from {best.tau:.0f} to {now.tau:.0f} and the ESS has not grown "
-        f"since step {best.step}",
+        f"tau rose from {best.tau:.0f} to {now.tau:.0f} and {_BARREN} since step {best.step}",
     )

@@ -1,156 +1,186 @@
-"""A cheap imitation of the ln posterior, fitted to the values seen during burn-in.
+"""A cheap imitation of the ln posterior, fitted to the evaluations that burn-in has paid for.
 
-It is top - |r(x)|^2 / 2, with r linear plus a small neural network. As in a least-squares fit,
-a narrow curved valley is then just a smooth r passing through zero, and no spurious peak can
-rise above `top`. It only steers proposals: its errors cost time, and never bias the chain.
+It is the exact Gaussian prior, plus ceiling - |f(x)|^2 / 2, where a network gives f. As in any
+least-squares fit, a narrow curved valley is then just a smooth f passing through zero.
+
+Where the model gives residuals, f learns their principal components, so that one image teaches
+dozens of numbers; one more output takes what is left of the ln posterior. Without residuals, f is
+free to be anything that gives the right sum. Errors of the surrogate cost time, and bias nothing.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rt_core.dispatch import load_kernel
+from ..arrays import Bools, Floats, Singles
+from .network import Network, Pass, normal_matrix
+from .target import NormalTarget, Random, Walkers
 
-from ..arrays import Floats
-from .mixture import Mixture
-from .target import Random
-
-Singles = NDArray[np.floating[Any]]
-
-BATCH = 256
-LEARNING_RATE = 0.01
-# Errors beyond these pull no harder (Huber's loss). Too low a value traps walkers, whereas too
-# high a one only wastes an offer.
-PULL_LIMITS = (-1.5, 0.5)
-WEIGHT_DECAY = 0.02
-SPARE_RESIDUALS = 8  # at least
+BATCH = 128
+SPARE_COMPONENTS = 24  # of the residuals, beyond 1.5 for each parameter
+HEADROOM = 8.0  # of the ceiling over the highest remainder, so that its root is smooth
+# Errors in ln density beyond these pull no harder (Huber's loss). Too low a value traps walkers,
+# whereas too high a one only wastes a proposal.
+PULL_LIMITS = (-1.0, 0.5)
+SUM_WEIGHT = 0.1  # of the error in ln density, beside those in the components
+OPTIMISM, MOST_LEVERAGE = 0.2, 50.0  # the density is raised by their product at the most
+# tanh(a x + b x^3) is 2 Phi(x) - 1 to within 4e-4 (Page 1977, Applied Statistics 26, 75).
+PAGE_LINEAR, PAGE_CUBIC = 0.7979, 0.03568
 
 
-class _Pass(Protocol):
-    """See `_network.pyx`."""
-
-    levels: Singles
-
-    def slopes(self) -> Singles: ...
-
-    def gradients(self, by_level: Singles) -> list[Singles]: ...
+def depth(dimension: int) -> float:
+    """A fall in ln density that takes in all but about a thousandth of a Gaussian."""
+    return dimension / 2 + 2 * math.sqrt(dimension) + 5
 
 
-_run: Callable[..., _Pass] = load_kernel(f"{__package__}._network").Pass
+def _relevance(log_density: Floats, dimension: int) -> Singles:
+    """Weights under which points far below the top need only be right in proportion."""
+    fall = (log_density.max() - log_density) / depth(dimension)
+    return np.asarray(1 / (1 + fall**2), np.float32)
 
 
-class Network(NamedTuple):
-    """The weights [input, output] of each layer."""
+class Seen(NamedTuple):
+    """Evaluated points, with the principal components of their residuals."""
 
-    first: Singles
-    second: Singles
-    third: Singles
-    height: Singles
+    position: Floats
+    log_density: Floats
+    components: Singles  # [point, component]: `basis` times (residuals - `origin`)
+    basis: Singles  # [component, residual], orthonormal; empty for a model without residuals
+    origin: Singles
 
     @staticmethod
-    def gaussian(d: int, random: Random) -> "Network":
-        """Close to a unit Gaussian."""
-        width, residuals = 16 * (1 + min(d // 4, 5)), 16 * math.ceil((d + SPARE_RESIDUALS) / 16)
-        first = random.normal(0, 0.5 / math.sqrt(d), (1 + d, width))
-        second = random.normal(0, 1 / math.sqrt(width), (width + 1, width))
-        third = random.normal(0, 0.3 / math.sqrt(width), (1 + d + width, residuals))
-        third[1 : 1 + d] = np.eye(d, residuals)
-        return Network(*(w.astype(np.float32) for w in (first, second, third, np.zeros(1))))
+    def first(best: Walkers, residuals: Singles) -> "Seen":
+        basis, components = np.empty((0, residuals.size), np.float32), np.empty((1, 0), np.float32)
+        return Seen(best.position, best.log_density, components, basis, residuals.ravel())
 
-    def output(self, y: Singles) -> Singles:
-        return np.concatenate([part.levels for part in self._passes(y)]) + self.height
-
-    def slope(self, y: Singles) -> Singles:
-        """The output's gradient by the inputs."""
-        return np.concatenate([part.slopes() for part in self._passes(y)])
-
-    def gradient(self, y: Singles, pull: Callable[[Singles], Singles]) -> "Network":
-        """By the weights, of a loss whose derivative by each point's output is `pull(output)`."""
-        run = _run(self.first, self.second, self.third, y)
-        by_output = pull(run.levels + self.height)
-        return Network._make([*run.gradients(by_output), by_output.sum(keepdims=True)])
-
-    def shrink(self, factor: float) -> None:
-        """In place, and all but the linear part and the height."""
-        for weights in (self.first, self.second, self.third[len(self.first) :]):
-            weights *= factor
-
-    def _passes(self, y: Singles) -> Iterator[_Pass]:
-        for start in range(0, max(len(y), 1), BATCH):
-            yield _run(self.first, self.second, self.third, y[start : start + BATCH])
+    def extended(self, points: Walkers, residuals: Singles) -> "Seen":
+        """The basis turns to suit all points, by one step of subspace iteration."""
+        position = np.concatenate([self.position, points.position])
+        log_density = np.concatenate([self.log_density, points.log_density])
+        if not self.origin.size:
+            return Seen(position, log_density, np.empty((len(position), 0), np.float32), *self[3:])
+        d = position.shape[1]
+        weights = _relevance(log_density, d)[:, None]
+        possible = np.isfinite(points.log_likelihood)[:, None]
+        new = np.where(possible, np.nan_to_num(residuals - self.origin, posinf=0, neginf=0), 0)
+        former = np.linalg.qr(weights[: -len(new)] * self.components, mode="r") @ self.basis
+        rows = np.concatenate([former, weights[-len(new) :] * new])
+        count = min(3 * d // 2 + SPARE_COMPONENTS, len(self.origin))
+        span = np.linalg.qr(rows @ rows[: 2 * count].T.astype(float))[0].T.astype(np.float32) @ rows
+        basis = np.linalg.svd(span, full_matrices=False)[2][:count]
+        components = np.concatenate([self.components @ (self.basis @ basis.T), new @ basis.T])
+        return Seen(position, log_density, components, basis, self.origin)
 
 
 class Surrogate(NamedTuple):
+    bounded: Bools  # the network reads these coordinates as quantiles, in which it is smoother
+    precision: Floats  # of each coordinate's Gaussian prior: 1, or 0 for a flux coordinate
     centre: Floats
-    whitening: Floats
-    top: float
+    scale: Floats
+    ceiling: float
     network: Network
+    doubt: Singles  # whitens the last layer's inputs at the training points
 
     @staticmethod
-    def blank(frame: Mixture, top: float, random: Random) -> "Surrogate":
-        """The Gaussian of a one-component mixture."""
-        network = Network.gaussian(frame.centres.shape[1], random)
-        return Surrogate(frame.centres[0], frame.whitening[0].T.copy(), top, network)
+    def blank(target: NormalTarget, width: int, random: Random) -> "Surrogate":
+        d = target.dimension
+        network = Network.blank(d, width, d + 8, random)
+        unscaled = np.zeros(d), np.zeros(d)
+        return Surrogate(
+            target.is_bounded, 1.0 - target.is_flux, *unscaled, 0.0, network, network.last
+        )
 
-    def inputs(self, x: Floats) -> Singles:
-        return ((x - self.centre) @ self.whitening).astype(np.float32, order="C")
+    def _warped(self, x: Floats) -> Floats:
+        return np.where(self.bounded, np.tanh(x * (PAGE_LINEAR + PAGE_CUBIC * x * x)), x)
+
+    def _inputs(self, warped: Floats) -> Singles:
+        return ((warped - self.centre) / self.scale).astype(np.float32)
+
+    def _run(self, x: Floats) -> Pass:
+        return self.network.run(self._inputs(self._warped(x)))
+
+    def _log_prior(self, x: Floats) -> Floats:
+        return np.asarray(-(x * x) @ self.precision / 2)
 
     def log_density(self, x: Floats) -> Floats:
-        return np.add(self.network.output(self.inputs(x)), self.top, dtype=np.float64)
+        """Raised where the network is in doubt: there it errs low, and would trap a walker."""
+        run = self._run(x)
+        leverage = np.minimum(_half_square(run.last @ self.doubt), MOST_LEVERAGE)
+        fall = _half_square(run.outputs) - np.log1p(OPTIMISM * leverage)
+        return np.asarray(self.ceiling + self._log_prior(x) - fall)
 
-    def slope(self, x: Floats) -> Floats:
-        return np.asarray(self.network.slope(self.inputs(x)) @ self.whitening.T)
+    def gradient(self, x: Floats) -> Floats:
+        warped = self._warped(x)
+        run = self.network.run(self._inputs(warped))
+        slope = (1 - warped * warped) * (PAGE_LINEAR + 3 * PAGE_CUBIC * x * x)
+        by_warped = self.network.by_inputs(run, run.outputs) / self.scale
+        return np.asarray(-by_warped * np.where(self.bounded, slope, 1) - self.precision * x)
 
-    def narrowest(self, x: Floats) -> Floats:
-        """A root of the inverse of the mean curvature, which is the slope's second moment."""
-        slopes = self.network.slope(self.inputs(x)).astype(float)
-        curvature = slopes.T @ slopes / len(x) + 0.01 * np.eye(x.shape[1])
-        return np.array(np.linalg.inv(self.whitening @ np.linalg.cholesky(curvature)).T, float)
+    def leverage(self, x: Floats) -> Singles:
+        """How unlike the training points these are to the network. Well-known ones have about 1."""
+        return _half_square(self._run(x).last @ self.doubt)
 
-    def trained(
-        self, x: Floats, log_density: Floats, depth: float, iterations: int, random: Random
-    ) -> "Surrogate":
-        """Fitted to these values. Where both lie over `depth` below the top, neither matters."""
-        y = self.inputs(x)
-        top = float(log_density.max())
-        truth = np.maximum(log_density - top, -1e4).astype(np.float32)
+    def curvature(self, x: Floats, steps: Floats) -> Floats:
+        """Gauss-Newton's, at one point, from differences over these steps along the axes."""
+        outputs = self._run(np.vstack([x, x + np.diag(steps)])).outputs.astype(float)
+        jacobian = (outputs[1:] - outputs[0]) / steps[:, None]
+        return np.asarray(jacobian @ jacobian.T + np.diag(self.precision))
 
-        def relevance(output: Singles, wanted: Singles) -> Singles:
-            return np.asarray(1 + np.tanh((np.maximum(output, wanted) + depth) / 6))
+    def _standardised(self, x: Floats, weights: Singles) -> "Surrogate":
+        """The same function, with inputs of zero mean and unit variance at these points."""
+        warped = self._warped(x)
+        centre = np.average(warped, axis=0, weights=weights)
+        scale = np.sqrt(np.average((warped - centre) ** 2, axis=0, weights=weights)) + 1e-14
+        first, second, last = (weights.copy() for weights in self.network)
+        if self.scale.any():
+            for layer in first, last[: len(first)]:
+                layer[-1] += (centre - self.centre) / self.scale @ layer[:-1]
+                layer[:-1] *= (scale / self.scale)[:, None]
+        return self._replace(centre=centre, scale=scale, network=Network(first, second, last))
 
-        before = self.network.output(y)
-        odds = (0.02 + relevance(before, truth)) * (1 + np.minimum(np.abs(before - truth), 3.0))
-        uses = random.multinomial(iterations * BATCH, odds.astype(float) / odds.sum(dtype=float))
-        batches = random.permutation(np.repeat(np.arange(len(x)), uses)).reshape(-1, BATCH)
+    def trained(self, seen: Seen, batches: int, random: Random) -> "Surrogate":
+        d, top = len(self.centre), seen.log_density.max()
+        # The likelihood's own walls, and those of a luminosity's prior, are learned as cliffs.
+        log_density = np.where(np.isfinite(seen.log_density), seen.log_density, top - depth(d))
+        weights = _relevance(log_density, d)
+        self = self._standardised(seen.position, weights)
+        inputs, network = self._inputs(self._warped(seen.position)), self.network
+        components = seen.components + seen.basis @ seen.origin
+        wanted = log_density - self._log_prior(seen.position)
+        remainder = wanted + _half_square(components)
+        ceiling = float(remainder[log_density >= top - 2 * depth(d)].max() + HEADROOM)
+        if supervised := bool(seen.origin.size):
+            root = np.sqrt(2 * np.maximum(ceiling - remainder, 0))
+            components = np.column_stack([components, root]).astype(np.float32)
+            network = network.solved(inputs, components, weights)
+        fall = (ceiling - wanted).astype(np.float32)
+        floor = (ceiling - top + depth(d) + self._log_prior(seen.position)).astype(np.float32)
 
         def gradient(network: Network, batch: Any) -> Network:
-            wanted = truth[batch]
-            return network.gradient(
-                y[batch],
-                lambda output: np.clip(output - wanted, *PULL_LIMITS) * relevance(output, wanted),
-            )
+            run = network.run(inputs[batch])
+            guess, truth = _half_square(run.outputs), fall[batch]
+            # Where both lie far below the top, their difference does not matter.
+            matters = 1 + np.tanh((floor[batch] - np.minimum(guess, truth)) / 6)
+            pull = (-np.clip(truth - guess, *PULL_LIMITS) * matters)[:, None] * run.outputs
+            if not supervised:
+                return network.by_weights(run, pull)
+            error = run.outputs - components[batch]
+            error /= np.sqrt(1 + 2 * _half_square(error))[:, None]
+            return network.by_weights(run, error + SUM_WEIGHT * pull)
 
-        return self._replace(top=top, network=_adam(self.network, gradient, list(batches)))
+        # Points are chosen more often where they matter, and where the network is still wrong.
+        guess = _half_square(network.run(inputs).outputs)
+        odds = np.maximum(weights, guess < floor) * (1 + np.minimum(np.abs(guess - fall), 3.0))
+        chosen = random.choice(len(odds), (batches, BATCH), p=odds / odds.sum(dtype=float))
+        network = network.trained(gradient, list(chosen))
+        units = network.run(inputs).last
+        doubt = np.linalg.inv(np.linalg.cholesky(normal_matrix(units, weights))).T.astype(
+            np.float32
+        )
+        doubt /= np.sqrt(np.quantile(_half_square(units @ doubt), 0.25))
+        return self._replace(ceiling=ceiling, network=network, doubt=doubt)
 
 
-def _adam(
-    start: Network, gradient: Callable[[Network, Any], Network], batches: Sequence[Any]
-) -> Network:
-    """Adam (Kingma & Ba 2015), with a rate that ramps up and then falls to zero."""
-    weights = np.concatenate([layer.ravel() for layer in start])
-    pieces = np.split(weights, np.cumsum([layer.size for layer in start])[:-1])
-    network = Network(
-        *(piece.reshape(layer.shape) for piece, layer in zip(pieces, start, strict=True))
-    )
-    mean, square = np.zeros_like(weights), np.zeros_like(weights)
-    for count, batch in enumerate(batches, 1):
-        slope = np.concatenate([layer.ravel() for layer in gradient(network, batch)])
-        mean += 0.1 * (slope - mean)
-        square += 0.01 * (slope * slope + 1e-12 - square)
-        rate = LEARNING_RATE * min(count / 30, 1) * (1 - count / (len(batches) + 1))
-        weights -= rate * (1 - 0.99**count) ** 0.5 * mean / np.sqrt(square)
-        network.shrink(1 - WEIGHT_DECAY * rate)
-    return network
+def _half_square(rows: Singles) -> Singles:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows) / 2)

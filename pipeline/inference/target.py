@@ -1,31 +1,23 @@
 """The posterior as the walkers see it: their coordinates, and the density in them."""
 
 from collections.abc import Iterable
-from enum import IntEnum
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_ndtr, ndtri, ndtri_exp
+from scipy.special import ndtr, ndtri
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, Singles
 from ..errors import InputError
 from ..model import Model
+from ..parameters import Ordering
 from . import priors
 from .interfaces import Evaluator
 
 Random = np.random.RandomState  # the interface that emcee's moves use
 
 PRIOR_BATCHES = 50
-
-
-class Purpose(IntEnum):
-    """Keeps apart the random numbers of different jobs at one step."""
-
-    OPTIMISER = 1
-    LEARNING = 2
-    CLOSING = 3
 
 
 def stream(*key: int) -> Random:
@@ -71,11 +63,18 @@ class Target:
         self.dimension = len(model.sampled)
         self.columns = self.dimension + len(model.integrated)
         self._ranges = np.array([(p.prior.low, p.prior.high) for p in self.parameters], float).T
-        self.use(model)
+        self._models = [model]
+        self.refinements = -1
+        self.refine(0)
 
-    def use(self, model: Model) -> None:
-        self.model = model
-        self.pool.load(model.reparameterised() if self.reparameterised else model)
+    def refine(self, times: int) -> bool:
+        """Go to the first model refined this many times. False if it cannot be so fine."""
+        while len(self._models) <= times and (finer := self._models[-1].refined()):
+            self._models.append(finer)
+        if (level := min(times, len(self._models) - 1)) != self.refinements:
+            self.refinements, self.model = level, self._models[level]
+            self.pool.load(self.model.reparameterised() if self.reparameterised else self.model)
+        return level == times
 
     def points(self, position: Floats) -> Floats:
         """What the model is asked to evaluate."""
@@ -96,17 +95,28 @@ class Target:
         position = self.position(others.values[:, : self.dimension].copy())
         return self.walkers(position, others.values, others.log_likelihood)
 
+    def locate(self, values: Floats, random: Random) -> Walkers:
+        """The walkers that have these physical values, evaluated afresh."""
+        return self.evaluate(values[:, : self.dimension].copy(), random)
+
     def evaluate(self, position: Floats, random: Random) -> Walkers:
-        """Points that the prior is known to exclude cost no likelihood call."""
+        return self.observe(position, random, residuals=False)[0]
+
+    def observe(
+        self, position: Floats, random: Random, residuals: bool = True
+    ) -> tuple[Walkers, Singles]:
+        """With the residuals, if any. Points that the prior excludes cost no likelihood call."""
         points = self.points(position)
         seeds = random.randint(2**63, size=len(points), dtype=np.uint64)
         inside = self.permits(points)
         log_likelihood = np.full(len(points), -np.inf)
         values = np.zeros((len(points), self.columns))
-        if inside.any():
-            evaluation = self.pool.evaluate(points[inside], seeds[inside])
-            log_likelihood[inside], values[inside], _ = evaluation
-        return self.walkers(position, values, log_likelihood)
+        found = self.pool.evaluate(points[inside], seeds[inside], residuals)
+        log_likelihood[inside], values[inside], rows = found
+        if rows.size and not inside.all():
+            rows = np.zeros((len(points), rows.shape[1]), np.float32)
+            rows[inside] = found.residuals
+        return self.walkers(position, values, log_likelihood), rows
 
     def noise(self, position: Floats, random: Random) -> float:
         """The scatter of ln L between evaluations of one point."""
@@ -136,56 +146,79 @@ class Target:
 class NormalTarget(Target):
     """The posterior in coordinates in which every prior is a unit Gaussian, without bounds.
 
-    A parameter that must exceed another takes its quantile within the room that is left, so that
-    there is no wall between them. A luminosity keeps its flux coordinate, and its
-    prior is applied to the value that the model returns.
+    A parameter that an ordering confines takes its quantile within the room that is left, so that
+    it meets no wall. A luminosity keeps its flux coordinate, and its prior is applied to the value
+    that the model returns.
     """
 
     def __init__(self, model: Model, pool: Evaluator, reparameterise: bool = True) -> None:
         self.reparameterised = reparameterise
         super().__init__(model, pool)
         self._flux = {each.name: each for each in model.flux_coordinates if reparameterise}
-        self._is_flux = np.array([p.name in self._flux for p in self.parameters])
-        self._ranges[:, self._is_flux] = [[-np.inf], [np.inf]]
-        index = {parameter.name: i for i, parameter in enumerate(self.parameters)}
-        pairs = [(a, b) for a, b, ratio in model.orderings if a and b and ratio == 1]
-        self._floor = {index[b]: index[a] for a, b in pairs}
-        needs = {i: [self._floor[i]] if i in self._floor else [] for i in index.values()}
-        self._order = [i for i in TopologicalSorter(needs).static_order() if not self._is_flux[i]]
+        self.is_flux = np.array([p.name in self._flux for p in self.parameters])
+        self._ranges[:, self.is_flux] = [[-np.inf], [np.inf]]
+        flat = [p.prior.kind in ("uniform", "log", "linear") for p in self.parameters]
+        self.is_bounded = flat & ~self.is_flux
+        self._index = {parameter.name: i for i, parameter in enumerate(self.parameters)}
+        self._orderings: dict[int, list[Ordering]] = {}  # under the parameter that each confines
+        for ordering in model.orderings:
+            confined = self._index[ordering.larger or ordering.smaller or ""]
+            if not self.is_flux[confined]:
+                self._orderings.setdefault(confined, []).append(ordering)
+        needs = {
+            i: [self._index[a] for a, b, _ in self._orderings.get(i, ()) if a and b]
+            for i in self._index.values()
+        }
+        self._order = [i for i in TopologicalSorter(needs).static_order() if not self.is_flux[i]]
 
-    def _log_room(self, i: int, points: Floats) -> Floats:
-        """ln of the share of a parameter's prior that lies above its floor."""
-        below = priors.cdf(self.parameters[i].prior, points[:, self._floor[i]])
-        return np.log(np.maximum(1 - below, 1e-300))
+    def _room(self, i: int, points: Floats) -> tuple[Floats, Floats]:
+        """The shares of a parameter's prior that lie below its room, and within it."""
+        low, high = np.zeros(len(points)), np.ones(len(points))
+        prior = self.parameters[i].prior
+        for smaller, larger, ratio in self._orderings[i]:
+            if larger:
+                least = ratio * (points[:, self._index[smaller]] if smaller else 1.0)
+                low = np.maximum(low, priors.cdf(prior, least))
+            else:
+                high = np.minimum(high, priors.cdf(prior, 1 / ratio))
+        return low, np.maximum(high - low, 1e-300)
 
     def points(self, position: Floats) -> Floats:
         points = position.copy()
         for i in self._order:
-            deviate = position[:, i]
-            if i in self._floor:
-                deviate = -ndtri_exp(
-                    self._log_room(i, points) + log_ndtr(-np.maximum(deviate, -30))
-                )
-            points[:, i] = priors.from_normal(self.parameters[i].prior, deviate)
+            prior = self.parameters[i].prior
+            if i in self._orderings:
+                below, room = self._room(i, points)
+                points[:, i] = priors.ppf(prior, below + room * ndtr(position[:, i].clip(-7, 7)))
+            else:
+                points[:, i] = priors.from_normal(prior, position[:, i])
         return points
 
     def position(self, points: Floats) -> Floats:
         position = points.copy()
         for i in self._order:
-            above = 1 - priors.cdf(self.parameters[i].prior, points[:, i])
-            if i in self._floor:
-                above /= np.exp(self._log_room(i, points))
-            position[:, i] = -ndtri(np.clip(above, 1e-15, 1 - 1e-15))
+            below, room = self._room(i, points) if i in self._orderings else (0.0, 1.0)
+            quantile = (priors.cdf(self.parameters[i].prior, points[:, i]) - below) / room
+            position[:, i] = ndtri(np.clip(quantile, 1e-15, 1 - 1e-15))
         return position
 
     def log_prior(self, position: Floats, values: Floats) -> Floats:
-        deviates = position[:, ~self._is_flux]
+        deviates = position[:, ~self.is_flux]
         density: Floats = -(deviates**2 / 2 + priors.LN_ROOT_2PI).sum(axis=1)
-        for i in np.flatnonzero(self._is_flux).tolist():
+        for i in np.flatnonzero(self.is_flux).tolist():
             density += priors.log_density(self.parameters[i].prior, values[:, i])
-        for i in self._floor:
-            density += self._log_room(i, values)
+        for i in self._orderings:
+            density += np.log(self._room(i, values)[1])
         return density
+
+    def locate(self, values: Floats, random: Random) -> Walkers:
+        """A flux coordinate differs from its parameter by a function of the others alone."""
+        points = values[:, : self.dimension]
+        position = np.where(self.is_flux, 0, self.position(points))
+        if self._flux:
+            found = self.evaluate(position, random).values[:, : self.dimension]
+            position += self.is_flux * (points - found)
+        return self.evaluate(position, random)
 
     def scatter(self, count: int, random: Random) -> Walkers:
         """Points spread over the prior, all with a finite likelihood."""
@@ -207,7 +240,7 @@ class NormalTarget(Target):
         position = self.position(points)
         if not self._flux:
             return self.evaluate(position, random)
-        i = np.flatnonzero(self._is_flux)
+        i = np.flatnonzero(self.is_flux)
         for column in i:
             _, low, high = self._flux[self.parameters[column].name]
             position[:, column] = random.uniform(low, high, len(points))

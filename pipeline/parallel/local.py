@@ -89,6 +89,9 @@ class LocalPool(Pool):
             self._recruit(wanted - 1, wait=seconds > _START_SECONDS)
         return min(wanted, len(self._ready) + 1)
 
+    def _workers_at_hand(self) -> int:
+        return len(self._ready) + 1
+
     def _recruit(self, count: int, *, wait: bool) -> None:
         """Move each worker on towards holding the model; all the way, if `wait`."""
         while len(self._workers) < count:

@@ -32,6 +32,22 @@ class Whole(NamedTuple):
         return model.evaluate(*self)
 
 
+class Brief(Whole):
+    """The same, leaving out the residuals, which are most of a reply."""
+
+    def __call__(self, model: Model) -> Evaluation:
+        return Evaluation(*model.evaluate(*self)[:2])
+
+
+class Jobs(NamedTuple):
+    """A task: work that needs no model."""
+
+    jobs: Sequence[Callable[[], Any]]
+
+    def __call__(self, model: Model) -> list[Any]:
+        return [job() for job in self.jobs]
+
+
 class Shares(NamedTuple):
     """A task: tally some parts of a few points' evaluations."""
 
@@ -88,7 +104,7 @@ class Pool:
         self._parts = model.parts
         self._seconds_a_call = None
 
-    def evaluate(self, points: Floats, seeds: Seeds) -> Evaluation:
+    def evaluate(self, points: Floats, seeds: Seeds, residuals: bool = True) -> Evaluation:
         if len(points) == 0:
             columns = len(self._model.sampled) + len(self._model.integrated)
             return Evaluation(np.empty(0), np.empty((0, columns)))
@@ -98,12 +114,21 @@ class Pool:
             self.between_rounds()
             workers = self._worker_count(len(points) - done)
             rows = slice(done, min(done + self._round_length(workers), len(points)))
-            results += self._round(Whole(points[rows], seeds[rows]), workers)
+            batch = (Whole if residuals else Brief)(points[rows], seeds[rows])
+            results += self._round(batch, workers)
             self.calls += rows.stop - done
             done = rows.stop
+        if not residuals:
+            results = [Evaluation(*result[:2]) for result in results]
         if len(results) == 1:
             return results[0]
         return Evaluation(*(np.concatenate(field) for field in zip(*results, strict=True)))
+
+    def map(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+        self.between_rounds()
+        shares = split(len(jobs), self._workers_at_hand())
+        replies = self._collect([Jobs(jobs[share]) for share in shares])
+        return [result for reply in replies for result in reply.result]
 
     def close(self) -> None:
         """Let the workers go."""
@@ -111,6 +136,9 @@ class Pool:
     def _worker_count(self, calls: int) -> int:
         """How many tasks to make of this many calls."""
         return 1
+
+    def _workers_at_hand(self) -> int:
+        return self._worker_count(1)
 
     def _run(self, tasks: Sequence[Task]) -> list[Reply]:
         return [self._run_here(task) for task in tasks]
@@ -128,7 +156,7 @@ class Pool:
         """Equal shares for all workers; a divisible model's left-over points are split in parts."""
         points, seeds = batch
         whole = len(points) - (len(points) % workers if self._parts > 1 else 0)
-        replies = self._collect([Whole(points[s], seeds[s]) for s in split(whole, workers)])
+        replies = self._collect([type(batch)(points[s], seeds[s]) for s in split(whole, workers)])
         if whole:
             self._note_pace(sum(reply.seconds for reply in replies) / whole)
         results = [reply.result for reply in replies]
