@@ -55,6 +55,7 @@ class FieldLearner:
         self._blurs = [image.fwhm / footprint(model).radius for image in images]
         self._vectors: dict[int, Floats] = {}
         self._extra: list[Floats] = []
+        self._noise: list[Floats] = []
 
     def learn(self, extent: Extent, point: Floats) -> DustModel:
         """The model with the field that suits this point of its reparameterised form."""
@@ -62,6 +63,9 @@ class FieldLearner:
         physical = model.reparameterised().evaluate(point[None], np.zeros(1, np.uint64)).values[0]
         values = model.parameters.expand(physical.tolist())
         fields = [image_field(model, index, values) for index in self._indices]
+        # The noise is measured once, around the rough fit, which follows the data most closely.
+        self._noise = self._noise or [field.autocovariance for field in fields]
+        fields = [f._replace(autocovariance=n) for f, n in zip(fields, self._noise, strict=True)]
         pairs = list(zip(self._cells, fields, strict=True))
         residuals = [c.deviates(f.expected) - c.mean_deviates(f.expected) for c, f in pairs]
         linear = self._gaussian_where(model, fields, [np.ones(len(c), bool) for c in self._cells])

@@ -25,7 +25,7 @@ from .config import DustConfig
 from .galaxy import Components
 from .imaging import Extent
 from .likelihood import Correlated, Plain
-from .observation import exposures, reference
+from .observation import Exposure, exposures, reference
 from .view import View
 
 if TYPE_CHECKING:
@@ -79,9 +79,14 @@ class DustModel(Model):
     def _look(self, extent: Extent, level: int, cells: Sequence[Cells | None]) -> None:
         self.extent, self.level = extent, level
         self.views = [
-            View(image, self.main, self.kpc_per_arcsec, extent, level, own)
+            View(image, self.main, self.kpc_per_arcsec, extent, level, own, self._sharpest_g(image))
             for image, own in zip(self.images, cells, strict=True)
         ]
+
+    def _sharpest_g(self, image: Exposure) -> float:
+        if (name := "g" + image.suffix) not in self.parameters.slots:
+            return image.optics.g
+        return max(priors.span(self.parameters, name), key=abs)
 
     def using(
         self,
@@ -146,11 +151,11 @@ class DustModel(Model):
         )
 
     def stand_in(self) -> Self:
-        from .pilot import GRAIN, lay_cells, rough_model
+        from .pilot import FULL, lay_cells, rough_model
 
         if not self.needs_pilot:
             return self
-        return cast(Self, rough_model(self, lay_cells(self), GRAIN))
+        return cast(Self, rough_model(self, lay_cells(self), FULL.grain))
 
     def follow_up(self, pool: "Evaluator") -> "Generator[Progress, None, Arrays]":
         from .follow_up import follow_up

@@ -45,12 +45,15 @@ class Exposure:
 
 def read_data(config: DustConfig) -> Arrays:
     from ..data.image import read_observation
+    from ..data.measure import require_plausible
 
     observations = []
     for index, settings in enumerate(config.images):
         with _naming(config, index):
             observations.append(read_observation(settings))
-    return describe(config, observations)
+    data = describe(config, observations)
+    require_plausible(reference(exposures(config, data)).found, config.target)
+    return data
 
 
 @contextmanager

@@ -6,6 +6,7 @@ A rough fit from several starts gives the first templates. Field and fit are the
 from collections.abc import Generator, Sequence
 from dataclasses import astuple, replace
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,18 +19,26 @@ from .imaging import Extent
 from .likelihood import Correlated, Rough
 from .model import DustModel
 
-MOST_CELLS, MOST_CELLS_IN_ALL = 1100, 3600  # of one image, and of all together
-ROUGH_GRAIN, GRAIN = 1 / 14, 1 / 36  # the finest detail along the major axis, in radii
-ROUGH_TOLERANCE, TOLERANCE = 1.0, 0.3  # gains in ln posterior at which a fit ends
+MOST_CELLS_IN_ALL = 3600
+ROUGH_GRAIN, ROUGH_TOLERANCE = 1 / 14, 1.0
 RIVAL = 25.0  # a peak that is lower by this much in ln posterior is dropped
-ROUNDS = 2
+
+
+class Care(NamedTuple):
+    cells: int  # of one image, at most
+    grain: float  # the finest detail along the major axis, in radii
+    rounds: int  # of learning the field and fitting again
+    tolerance: float  # the gain in ln posterior at which a fit ends
+
+
+FULL, COARSE = Care(1100, 1 / 36, 2, 0.3), Care(600, 1 / 18, 1, 1.0)
 
 Fitting = Generator[Progress, None, list[Optimum]]
 
 
-def lay_cells(model: DustModel) -> list[Cells]:
+def lay_cells(model: DustModel, care: Care = FULL) -> list[Cells]:
     """They depend on the images alone, so that all models of these are fitted to the same data."""
-    most = min(MOST_CELLS, MOST_CELLS_IN_ALL // len(model.images))
+    most = min(care.cells, MOST_CELLS_IN_ALL // len(model.images))
     return [Cells.around(i.observation, footprint(model), i.fwhm, most) for i in model.images]
 
 
@@ -44,9 +53,9 @@ def rough_model(model: DustModel, cells: Sequence[Cells], grain: float = ROUGH_G
     return model.using(extent=extent, cells=cells, likelihood=Rough(np.concatenate(signal)))
 
 
-def run_pilot(model: DustModel, pool: Evaluator) -> Generator[Progress, None, Arrays]:
+def run_pilot(model: DustModel, pool: Evaluator, care: Care = FULL) -> Generator[Progress, None, Arrays]:
     """All that `DustModel.calibrated` needs."""
-    cells, steps = lay_cells(model), count(1)
+    cells, steps = lay_cells(model, care), count(1)
 
     def fit(model: DustModel, starts: Floats, tolerance: float) -> Fitting:
         fitting = LeastSquares(model, pool).fit(starts, tolerance)
@@ -62,22 +71,22 @@ def run_pilot(model: DustModel, pool: Evaluator) -> Generator[Progress, None, Ar
     if model.needs_pilot:
         own = [each if i.correlated else None for each, i in zip(cells, model.images, strict=True)]
         learner = FieldLearner(model.using(cells=own), pool)
-        for turn in range(ROUNDS):
-            fitted = learner.learn(_extent(model, pool, peaks), peaks[0].point)
+        for turn in range(care.rounds):
+            fitted = learner.learn(_extent(model, pool, peaks, care), peaks[0].point)
             starts = [peak.point[None] for peak in peaks[:3]]
             starts += [] if turn else fitted.mirrors(peaks[0].point[None])[-1:]
-            peaks = yield from fit(fitted, np.concatenate(starts), TOLERANCE)
+            peaks = yield from fit(fitted, np.concatenate(starts), care.tolerance)
         assert isinstance(fitted.likelihood, Correlated)
         record = fitted.likelihood.to_arrays([i.suffix for i in model.images if i.correlated])
-        record["extent"] = np.array(astuple(_extent(model, pool, peaks)))
+        record["extent"] = np.array(astuple(_extent(model, pool, peaks, care)))
     points = np.array([peak.point for peak in peaks])
     return record | {"peak_names": np.array(model.parameters.names), "peaks": points}
 
 
-def _extent(model: DustModel, pool: Evaluator, peaks: Sequence[Optimum]) -> Extent:
+def _extent(model: DustModel, pool: Evaluator, peaks: Sequence[Optimum], care: Care) -> Extent:
     """The grid need only hold the galaxies that the data allow."""
     fitter, rng = LeastSquares(model, pool), np.random.default_rng(0)
     draws = np.concatenate([fitter.draw(peak, 100, rng) for peak in peaks])
     values = model.parameters.expand(draws.T)
     near = Extent.of(lambda name: tuple(np.percentile(values[name], [2, 98])), model)
-    return replace(near, grain=GRAIN * footprint(model).radius * model.kpc_per_arcsec)
+    return replace(near, grain=care.grain * footprint(model).radius * model.kpc_per_arcsec)

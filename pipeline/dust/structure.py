@@ -2,7 +2,7 @@
 
 In units of each cell's noise, the covariance is
 
-    C = s^2 N + sum over terms of a^2 t t' / sqrt(1 + (dx / lx)^2 + (dz / lz)^2)
+    C = s^2 N + sum over terms of a^2 t t' (1 + d) exp(-d),    d^2 = (dx / lx)^2 + (dz / lz)^2
 
 where x runs along the major axis and z across it, and each template t comes from a pilot fit.
 Images of one galaxy share its structure, the less the further apart their wavelengths are.
@@ -44,6 +44,7 @@ SHARED_SPREAD = 2.0  # of ln amplitude, from smooth galaxies to ragged ones
 BAND_SPREAD = 0.25  # of ln amplitude, between images of the same stars
 NOISE_SPREAD = 0.1  # of ln s
 LENGTH_SPREAD = 0.7
+FARTHEST = 25  # lengths; beyond, products would underflow, which is slow
 SKY_LENGTH = 0.15  # radii
 MOST_ITERATIONS = 12
 TOLERANCE = 0.2  # gain in ln marginal likelihood
@@ -87,12 +88,12 @@ def _kernel(name: str, layout: Layout, field: Strengths) -> tuple[Singles, Singl
     for block, a, b in _blocks(layout):
         along[block] *= np.float32(1 / squares[0, a, b])
         across[block] *= np.float32(1 / squares[1, a, b])
-    inverse = along + across
-    inverse += 1
-    np.reciprocal(inverse, out=inverse)
-    along *= inverse
-    across *= inverse
-    correlation = np.sqrt(inverse, out=inverse)
+    distance = np.minimum(np.sqrt(along + across), FARTHEST)
+    correlation = np.exp(-distance)
+    distance += 1
+    correlation *= distance
+    along /= distance
+    across /= distance
     for block, a, b in _blocks(layout):
         correlation[block] *= np.float32(between[a, b])
     return correlation, along, across
@@ -184,8 +185,8 @@ class Learner:
         self.layout, self._images = layout, len(layout.bands)
         images = self._images
         typical = np.log([term.typical for term in TERMS]).repeat(images)
-        fine = max(blur, 0.02)
-        lengths = [fine, fine, math.hypot(0.15, blur), math.hypot(2 * thickness, blur)]
+        fine = max(0.7 * blur, 0.015)
+        lengths = [fine, fine, math.hypot(0.12, blur), math.hypot(2 * thickness, blur)]
         self._mean = np.concatenate([typical, np.zeros(images), np.log([*lengths, 0.2, 0.1])])
         on_galaxy = np.array([term.kernel != "sky" for term in TERMS], float)
         terms = SHARED_SPREAD**2 * np.outer(on_galaxy, on_galaxy)

@@ -34,10 +34,11 @@ class View:
         extent: Extent,
         level: int,
         cells: Cells | None,
+        sharpest_g: float,
     ) -> None:
         self.image, self.observation, self.cells = image, image.observation, cells
         self.imager = Imager(image, kpc_per_arcsec, extent, level, cells)
-        self.engine = Ordinates(self.imager.resolution, image.optics.g)
+        self.engine = Ordinates(self.imager.resolution, sharpest_g)
         to_sky = np.linalg.inv(main.observation.sky_to_pixels)
         self._from_main = (
             None if image is main else (self.observation.sky_to_pixels @ to_sky).tolist()
