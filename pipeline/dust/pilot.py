@@ -53,7 +53,9 @@ def rough_model(model: DustModel, cells: Sequence[Cells], grain: float = ROUGH_G
     return model.using(extent=extent, cells=cells, likelihood=Rough(np.concatenate(signal)))
 
 
-def run_pilot(model: DustModel, pool: Evaluator, care: Care = FULL) -> Generator[Progress, None, Arrays]:
+def run_pilot(
+    model: DustModel, pool: Evaluator, care: Care = FULL
+) -> Generator[Progress, None, Arrays]:
     """All that `DustModel.calibrated` needs."""
     cells, steps = lay_cells(model, care), count(1)
 

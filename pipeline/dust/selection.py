@@ -32,7 +32,9 @@ def choose(config: DustConfig, data: Arrays) -> tuple[dict[str, dict[str, bool]]
     """The keys to set, by section, and a line on each. Keys that the config sets are left alone."""
     images = exposures(config, data)
     main = reference([each for each in images if not each.ultraviolet] or images)
-    candidates = [key for key in COMPONENTS if key[1] not in getattr(config, key[0]).model_fields_set]
+    candidates = [
+        key for key in COMPONENTS if key[1] not in getattr(config, key[0]).model_fields_set
+    ]
     if main.ultraviolet or main.found.radius < RESOLVED * main.fwhm or not candidates:
         return {}, []
     section = config.sections[[each is main for each in images].index(True)]
@@ -62,7 +64,9 @@ def _having(config: DustConfig, keys: list[Key]) -> DustConfig:
     return config.model_copy(update=changes)
 
 
-def _eliminate(config: DustConfig, data: Arrays, kept: list[Key]) -> tuple[list[Key], dict[Key, float]]:
+def _eliminate(
+    config: DustConfig, data: Arrays, kept: list[Key]
+) -> tuple[list[Key], dict[Key, float]]:
     pool, richest = Pool(), DustModel(_having(config, kept), data).without_noise()
     model = richest.calibrated(returned(run_pilot(richest, pool, COARSE)))
 
