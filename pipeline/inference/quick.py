@@ -3,7 +3,7 @@
 from collections.abc import Generator
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from ..arrays import Arrays
 from ..model import Model
@@ -19,7 +19,7 @@ def quick_fit(model: Model, pool: Evaluator, seed: int) -> Generator[Progress, N
     fitter, rng = LeastSquares(model, pool), np.random.default_rng(seed)
     peaks = yield from fitter.fit(model.guesses())
     masses = np.array([peak.log_evidence for peak in peaks])
-    counts = rng.multinomial(DRAWS, np.exp(masses - logsumexp(masses)))
+    counts = rng.multinomial(DRAWS, softmax(masses))
     draws = [fitter.draw(peak, count, rng) for peak, count in zip(peaks, counts, strict=True)]
     return {
         "values": rng.permutation(np.concatenate(draws)),
