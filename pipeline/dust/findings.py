@@ -2,21 +2,25 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import cast
+from typing import Literal, cast
 
 import numpy as np
 
 from ..report.estimates import fingerprint
-from ..report.findings import Findings, ReportFigure, Summary, Verdict
+from ..report.findings import Derived, Findings, ReportFigure, Summary, Verdict
 from ..report.notation import interval
 from ..report.posterior import Posterior
 from . import figures, groups, planes
+from .derived import derive
 from .model import DustModel
 from .model_fits import write_model
 from .predictions import Predictions, predict
 from .predictive import POOR_FIT
 
 HEADLINE = ("log_L", "tau", "z_d", "z_s", "incl")
+TRACED_DRAWS = 200
+NEGLIGIBLE_SHARE = 1e-3
+SIDE_OF_BOUND: dict[str, Literal["upper", "lower"]] = {"min": "upper", "max": "lower"}
 LOWEST_CHI_SQUARE = 0.7  # per pixel; below it, the errors are overstated by a fifth or more
 
 
@@ -24,7 +28,11 @@ def examine(posterior: Posterior) -> Findings:
     model = cast(DustModel, posterior.model)
     observation, predictions = model.images[0].observation, predict(posterior)
     fit = _goodness_of_fit(predictions)
-    group = groups.classify(posterior, model, model.d25) if model.d25 else None
+    group = (
+        groups.classify(posterior, model, model.d25)
+        if model.d25 and len(model.images) == 1
+        else None
+    )
     others = groups.under_other_priors(posterior, model)
     height = model.parameters.tied.get("z_s", "z_s")
     measured = height in posterior.names and height not in posterior.follows_prior
@@ -45,12 +53,32 @@ def examine(posterior: Posterior) -> Findings:
             "notes": observation.notes.splitlines(),
             "data_fingerprint": fingerprint(fitted),
         },
+        derived=_derived(posterior, model),
         verdicts=verdicts,
         warnings=list(_warnings(fit, observation.sigma is not None)) if posterior.converged else [],
         figures=list(_figures(posterior, predictions, best["pa"], group)),
         tables=[groups.priors_table(posterior, others, group)] if others else [],
         files={"model.fits": lambda path: write_model(path, posterior, best, predictions)},
     )
+
+
+def _derived(posterior: Posterior, model: DustModel) -> dict[str, Derived]:
+    """Where the data only bound a depth, they only bound what follows from it."""
+    few = posterior.draws(min(TRACED_DRAWS, posterior.saved.shape[1] - 1)).T
+    found = derive(model, posterior.saved, few, posterior.config.truth)
+    depth, limits = model.components.depth, {}
+    if depth in posterior.names and (bound := posterior.pressed_bound(depth)):
+        limits = dict.fromkeys(("dust_mass", "tau_V", "tau_V_edge_on"), SIDE_OF_BOUND[bound])
+    thin = False
+    if test := posterior.follow_up.get("thick_layer"):
+        thin = test["verdict"] != "detected"
+    elif (second := depth + "_2") in posterior.names:
+        thin = second in posterior.follows_prior or posterior.pressed_bound(second) == "min"
+    for name, each in found.items():
+        if name.startswith(("thick_share", "dust_above")):
+            slight = np.median(each.draws) < NEGLIGIBLE_SHARE and np.ptp(each.draws) > 0
+            limits |= {name: "upper"} if thin or slight else {}
+    return {name: each._replace(limit=limits.get(name)) for name, each in found.items()}
 
 
 def _goodness_of_fit(predictions: Predictions) -> Summary:

@@ -84,9 +84,13 @@ def predict(posterior: Posterior) -> Predictions:
         _strip(frame.major, 1.8 * frame.length, frame.minor, frame.height, pixel),
     )
     count = int(np.clip(DRAWN_PIXELS // good.size, FEWEST_DRAWS, MOST_DRAWS))
+    draws = (
+        np.array([[*posterior.best.values()]]) if posterior.approximate else posterior.draws(count)
+    )
+    count = len(draws)
     expected = np.empty((count, good.sum()), np.float32)
     sums = [np.empty((len(best), count, len(strip.offsets))) for strip in strips]
-    for index, draw in enumerate(posterior.draws(count)):
+    for index, draw in enumerate(draws):
         images = model.parts_of_image(dict(zip(posterior.names, draw, strict=True)))
         parts = np.array([images[name][good] for name in best])
         expected[index] = _total(observation, parts)

@@ -7,8 +7,8 @@ from pathlib import Path
 from ..store.files import replacing
 from ..store.run import FIGURES, PAGE, SUMMARY, Run
 from . import cautions, latex, tables
-from .estimates import summarise
-from .findings import Findings, ReportFigure, Summary, Verdict, examine
+from .estimates import derived_row, summarise
+from .findings import Findings, ReportFigure, Summary, examine
 from .posterior import Posterior
 from .samples_fits import write_samples
 from .summary import plain, write_json, write_text
@@ -22,14 +22,16 @@ def write_report(run: Run) -> Summary:
     posterior = Posterior(run)
     summary: Summary = plain(summarise(posterior))
     try:
-        findings = examine(posterior) if run.steps else Findings()
+        findings = Findings() if posterior.empty else examine(posterior)
     except Exception:
         _write_summary(posterior, summary, Findings(warnings=[INCOMPLETE]))
         raise
     summary = _write_summary(posterior, summary, findings)
     write_text(run.path / "summary.tex", latex.parameter_table(summary))
-    samples = {"samples.fits": partial(write_samples, posterior, summary)} if run.steps else {}
-    for name, write in (samples | findings.files).items():
+    files = dict(findings.files)
+    if not posterior.empty:
+        files["samples.fits"] = partial(write_samples, posterior, findings.derived)
+    for name, write in files.items():
         with replacing(run.path / name) as draft:
             write(draft)
     _write_page(posterior, summary, findings)
@@ -39,26 +41,26 @@ def write_report(run: Run) -> Summary:
 def figures(run: Run) -> list[ReportFigure]:
     from .figures import chain_figures
 
-    if not run.steps:
+    if (posterior := Posterior(run)).empty:
         return []
-    posterior = Posterior(run)
-    return [*examine(posterior).figures, *chain_figures(posterior, plain(summarise(posterior)))]
+    findings, summary = examine(posterior), plain(summarise(posterior))
+    return [*findings.figures, *chain_figures(posterior, summary, findings.leading)]
 
 
 def _write_summary(posterior: Posterior, summary: Summary, findings: Findings) -> Summary:
     converged = cautions.convergence_verdict(summary, posterior.config.sampler.ess)
-    verdicts = findings.verdicts if summary["converged"] else map(_provisional, findings.verdicts)
+    verdicts = findings.verdicts
+    if not summary["converged"]:
+        caveat = "approximate" if summary["approximate"] else "provisional"
+        verdicts = [replace(v, answer=f"{v.answer} ({caveat})", tone="neutral") for v in verdicts]
     remarks = {
         "verdicts": [converged, *verdicts],
         "warnings": [*cautions.warnings(summary), *findings.warnings],
+        "derived": {name: derived_row(each) for name, each in findings.derived.items()},
     }
-    whole: Summary = plain(summary | remarks | findings.summary)
+    whole: Summary = plain(summary | remarks | posterior.follow_up | findings.summary)
     write_json(posterior.run.path / SUMMARY, whole)
     return whole
-
-
-def _provisional(verdict: Verdict) -> Verdict:
-    return replace(verdict, answer=f"{verdict.answer} (provisional)", tone="neutral")
 
 
 def _write_page(posterior: Posterior, summary: Summary, findings: Findings) -> None:
@@ -66,23 +68,24 @@ def _write_page(posterior: Posterior, summary: Summary, findings: Findings) -> N
     from .page import save_figures, write_page
 
     run = posterior.run
-    figures = [*findings.figures, *chain_figures(posterior, summary)] if run.steps else []
-    pictures = save_figures(run.path / FIGURES, figures, unfinished=not summary["converged"])
+    figures = [*findings.figures, *chain_figures(posterior, summary, findings.leading)]
+    pictures = save_figures(run.path / FIGURES, figures, cautions.stamp(summary))
     _remove_stale(run.path / FIGURES, [entry.name for entry in figures])
     own, common = pictures[: len(findings.figures)], pictures[len(findings.figures) :]
     results = [
-        tables.estimates(summary),
+        *[tables.derived(summary)] * bool(summary["derived"]),
+        *tables.parameters(summary),
         *own,
         *findings.tables,
         *common,
-        tables.convergence(summary),
+        *([tables.convergence(summary)] if run.steps else []),
     ]
     write_page(
         run.path / PAGE,
         title=summary["name"],
         subtitle=f"{summary['model']} model, dustlane {summary['version']}",
         summary=summary,
-        parts=[*(results if run.steps else []), tables.history(summary)],
+        parts=[*([] if posterior.empty else results), tables.history(summary)],
         figures=f"{FIGURES}/",
     )
 

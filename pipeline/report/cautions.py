@@ -10,8 +10,18 @@ from .findings import Summary, Verdict
 def convergence_verdict(summary: Summary, wanted_ess: int) -> Verdict:
     if summary["converged"]:
         return Verdict("Converged?", "Yes", _progress(summary, wanted_ess), "good")
+    if summary["approximate"]:
+        detail = "The errors are Gaussian, about the best fit. dustlane fit goes on to the chain."
+        return Verdict("Converged?", "No: approximate, a quick fit", detail)
     detail = f"{_progress(summary, wanted_ess)} dustlane fit resumes it, up to sampler.max_steps."
     return Verdict("Converged?", "No: unfinished run", detail, "bad")
+
+
+def stamp(summary: Summary) -> str:
+    """What a figure or table that travels alone must say of itself."""
+    if summary["approximate"]:
+        return "Approximate: a quick fit, with Gaussian errors"
+    return "" if summary["converged"] else "Unfinished run: not converged"
 
 
 def _progress(summary: Summary, wanted_ess: int) -> str:
@@ -37,6 +47,12 @@ def _progress(summary: Summary, wanted_ess: int) -> str:
 def warnings(summary: Summary) -> Iterator[str]:
     if summary["converged"]:
         yield from _interval_warnings(summary["parameters"])
+    elif summary["approximate"]:
+        yield (
+            "These numbers are approximate: a quick fit's Gaussian errors can be far off where "
+            "the posterior is skewed, curved or has several peaks. Quote a full fit."
+        )
+        yield from _interval_warnings(summary["parameters"])
     else:
         yield "The run is unfinished: the chain has not converged, so do not quote these numbers."
     if (resolution := summary["resolution"]) and resolution["scatter"] >= TOLERANCE:
@@ -60,5 +76,5 @@ def _interval_warnings(rows: dict[str, Summary]) -> Iterator[str]:
     if split := [name for name, row in rows.items() if row["peaks"] > 1]:
         yield (
             f"More than one peak: {', '.join(split)}. The median may lie between them, where the "
-            "posterior is low; see the corner plot."
+            "posterior is low."
         )

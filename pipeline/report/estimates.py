@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats
-from ..inference.convergence import diagnose, quantile_errors
+from ..inference.convergence import quantile_errors
 from ..store.run import Run
-from .findings import Summary
+from .findings import Derived, Summary
 from .notation import PERCENTILES
 from .posterior import Posterior
+
+LIMITS = {"upper": 95, "lower": 5}  # percentiles
 
 
 def percentiles(samples: Floats) -> dict[str, float]:
@@ -37,6 +39,7 @@ def summarise(posterior: Posterior) -> Summary:
         "model": posterior.config.model,
         "version": version("dustlane"),
         "converged": posterior.converged,
+        "approximate": posterior.approximate,
         "steps": run.steps,
         "burn_in": run.burn_in,
         "walkers": posterior.chain.shape[2] if run.steps else None,
@@ -44,10 +47,11 @@ def summarise(posterior: Posterior) -> Summary:
         "cpu_seconds": run.cpu_seconds,
         "verdicts": [],
         "warnings": [],
-        "parameters": _parameters(posterior) if run.steps else {},
-        "best_fit": _best_fit(posterior) if run.steps else None,
+        "parameters": {} if posterior.empty else _parameters(posterior),
+        "derived": {},
+        "best_fit": None if posterior.empty else _best_fit(posterior),
         "resolution": run.recall("resolution"),
-        "evidence": run.recall("evidence") if posterior.converged else None,
+        "evidence": _evidence(posterior),
         "modes": _events(run, "modes"),
         "optimiser": _optimiser(posterior),
         "cuts": run.cuts,
@@ -60,16 +64,18 @@ def _parameters(posterior: Posterior) -> dict[str, Summary]:
     probabilities = [level / 100 for level in PERCENTILES.values()]
     truth = posterior.truth
     rows = {}
-    for parameter, samples in zip(posterior.parameters, posterior.kept, strict=True):
+    columns = zip(posterior.parameters, posterior.kept, posterior.diagnostics, strict=True)
+    for parameter, samples, diagnostics in columns:
         name = parameter.name
+        errors = np.full(len(probabilities), np.nan)
+        if not posterior.approximate:
+            errors = quantile_errors(samples, probabilities)
         rows[name] = {
             **percentiles(samples),
             "unit": parameter.unit,
             "label": parameter.label,
-            **diagnose(samples)._asdict(),
-            "mc_error": dict(
-                zip(PERCENTILES, quantile_errors(samples, probabilities), strict=True)
-            ),
+            **diagnostics._asdict(),
+            "mc_error": dict(zip(PERCENTILES, errors, strict=True)),
             "nuisance": parameter.nuisance,
             "follows_prior": name in posterior.follows_prior,
             "at_bound": posterior.pressed_bound(name),
@@ -77,6 +83,24 @@ def _parameters(posterior: Posterior) -> dict[str, Summary]:
             **({"truth": truth[name]} if name in truth else {}),
         }
     return rows
+
+
+def derived_row(quantity: Derived) -> Summary:
+    side = quantity.limit
+    return {
+        **percentiles(quantity.draws),
+        "unit": quantity.unit,
+        "label": quantity.label,
+        "meaning": quantity.meaning,
+        "limit": side and {"side": side, "value": np.percentile(quantity.draws, LIMITS[side])},
+        **({} if quantity.truth is None else {"truth": quantity.truth}),
+    }
+
+
+def _evidence(posterior: Posterior) -> Summary | None:
+    if posterior.quick:
+        return {"log_evidence": posterior.quick["log_evidence"], "error": None}
+    return posterior.run.recall("evidence") if posterior.converged else None
 
 
 def _best_fit(posterior: Posterior) -> Summary:

@@ -1,6 +1,6 @@
 """The figures that every model's report has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,20 +12,28 @@ from .findings import ReportFigure, Summary
 from .posterior import Posterior
 from .tables import featured
 
-MOST_PANELS = 30
+MOST_PANELS, MOST_IN_CORNER = 30, 16
 
 
-def chain_figures(posterior: Posterior, summary: Summary) -> Iterator[ReportFigure]:
+def chain_figures(
+    posterior: Posterior, summary: Summary, leading: Sequence[str]
+) -> Iterator[ReportFigure]:
+    if not posterior.run.steps:
+        return
     rows, start = summary["parameters"], posterior.start
     shown = [posterior.names.index(name) for name in featured(summary)][:MOST_PANELS]
     parameters = [posterior.parameters[index] for index in shown]
-    samples = posterior.thinned[shown].reshape(len(shown), -1)
+    paired = sorted(sorted(shown, key=lambda i: posterior.names[i] not in leading)[:MOST_IN_CORNER])
+    samples = posterior.thinned[paired].reshape(len(paired), -1)
     yield ReportFigure(
         "corner",
         "Joint posterior",
         "Each pair's 68% and 95% regions, and each parameter's median and 68% interval."
+        + " samples.fits has the other parameters too." * (len(paired) < len(rows))
         + " A truth far outside its posterior is left out, here and below." * bool(posterior.truth),
-        partial(draw_corner, summary["name"], parameters, samples, rows),
+        partial(
+            draw_corner, summary["name"], [posterior.parameters[i] for i in paired], samples, rows
+        ),
     )
     kept = [posterior.kept[index] for index in shown]
     yield ReportFigure(

@@ -13,3 +13,4 @@ def printable(text: str) -> str:
 def label(header: Header, posterior: Posterior) -> None:
     header["OBJECT"] = printable(posterior.config.name)
     header["CONVERGE"] = posterior.converged, "whether the chain had converged"
+    header["APPROX"] = posterior.approximate, "whether this is a quick fit, with no chain"

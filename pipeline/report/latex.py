@@ -3,8 +3,9 @@
 import unicodedata
 from collections.abc import Sequence
 
+from .cautions import stamp
 from .findings import Summary
-from .notation import SPELLED_OUT, Rounding, code_point, rounding
+from .notation import SIDES, SPELLED_OUT, Rounding, code_point, rounding_of
 from .tables import featured
 
 ESCAPES = {
@@ -37,7 +38,7 @@ def _character(character: str) -> str:
 
 
 def symbol(name: str, row: Summary) -> str:
-    return f"${row['label']}$" if row["label"] else escape(name)
+    return f"${row['label']}$" if row.get("label") else escape(name)
 
 
 def unit(text: str) -> str:
@@ -49,11 +50,17 @@ def unit(text: str) -> str:
 
 
 def estimate(row: Summary) -> str:
-    """The median with its 68% errors."""
-    shown = rounding(row["p16"], row["median"], row["p84"])
-    return f"${errors(row, shown)}" + (
+    """The median with its 68% errors, or the limit."""
+    shown = rounding_of(row)
+    return f"${_value(row, shown)}" + (
         rf" \times 10^{{{shown.exponent}}}$" if shown.exponent else "$"
     )
+
+
+def _value(row: Summary, shown: Rounding) -> str:
+    if limit := row.get("limit"):
+        return SIDES[limit["side"]] + shown.digits(limit["value"])
+    return errors(row, shown)
 
 
 def errors(row: Summary, shown: Rounding) -> str:
@@ -77,31 +84,41 @@ def table(caption: str, header: Sequence[str], rows: Sequence[Sequence[str]]) ->
     return "\n".join(lines) + "\n"
 
 
+def _line(name: str, row: Summary, mark: str, best: float | None, truths: bool) -> list[str]:
+    shown = rounding_of(row)
+    interval = f"[{shown.digits(row['p2.5'])}, {shown.digits(row['p97.5'])}]"
+    numbers = [_value(row, shown), "" if row.get("limit") else interval]
+    numbers += ["" if x is None else shown.digits(x) for x in (best, *[row.get("truth")] * truths)]
+    power = rf"$10^{{{shown.exponent}}}$\," if shown.exponent else ""
+    return [symbol(name, row) + mark, power + unit(row["unit"]), *(x and f"${x}$" for x in numbers)]
+
+
+def _mark(row: Summary) -> str:
+    return r"$^\dagger$" if row["follows_prior"] else r"$^\ddagger$" if row["at_bound"] else ""
+
+
 def parameter_table(summary: Summary) -> str:
-    parameters = featured(summary)
+    """With a second table for the derived quantities, so that each fits on a page."""
+    parameters, derived = featured(summary), summary["derived"]
     truths = any("truth" in row for row in parameters.values())
-    rows = []
-    for name, row in parameters.items():
-        shown = rounding(row["p16"], row["median"], row["p84"])
-        mark = r"$^\dagger$" if row["follows_prior"] else r"$^\ddagger$" if row["at_bound"] else ""
-        interval = f"[{shown.digits(row['p2.5'])}, {shown.digits(row['p97.5'])}]"
-        best = shown.digits(summary["best_fit"]["values"][name])
-        truth = f"${shown.digits(row['truth'])}$" if "truth" in row else ""
-        power = rf"$10^{{{shown.exponent}}}$\," if shown.exponent else ""
-        cells = [symbol(name, row) + mark, power + unit(row["unit"])]
-        rows.append(
-            [
-                *cells,
-                *(f"${each}$" for each in (errors(row, shown), interval, best)),
-                *[truth] * truths,
-            ]
-        )
+    rows = [
+        _line(name, row, _mark(row), summary["best_fit"]["values"][name], truths)
+        for name, row in parameters.items()
+    ]
     caption = rf"Posterior of {escape(summary['name'])}: medians with 68\% intervals."
     if any(row["follows_prior"] for row in parameters.values()):
         caption += r" $\dagger$: set mainly by the prior."
     if any(row["at_bound"] for row in parameters.values()):
         caption += r" $\ddagger$: presses on a bound of the prior."
-    if not summary["converged"]:
-        caption += r" \textbf{Unfinished run: not converged.}"
+    caveat = rf" \textbf{{{stamp(summary)}.}}" * bool(stamp(summary))
     header = ["Parameter", "Unit", "Median", r"95\% interval", "Best fit", *["Truth"] * truths]
-    return table(caption, header, rows)
+    text = table(caption + caveat, header, rows)
+    if not derived:
+        return text
+    lines = [
+        ["Quantity", *header[1:]],
+        *(_line(n, row, "", None, truths) for n, row in derived.items()),
+    ]
+    header, *rows = (line[:4] + line[5:] for line in lines)
+    caption = rf"Derived quantities of {escape(summary['name'])}. Limits hold at 95\%."
+    return text + table(caption + caveat, header, rows)

@@ -4,10 +4,11 @@ import math
 import re
 from collections.abc import Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 PERCENTILES = {"p2.5": 2.5, "p16": 16.0, "median": 50.0, "p84": 84.0, "p97.5": 97.5}
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+SIDES = {"upper": "<", "lower": ">"}  # of a limit
 SPELLED_OUT = ("", "deg", "arcsec")  # their symbols are too slight to label an axis
 
 
@@ -37,6 +38,13 @@ def rounding(low: float, median: float, high: float) -> Rounding:
     if not error:
         return Rounding(exponent, 3)
     return Rounding(exponent, min(12, max(0, 1 + exponent - math.floor(math.log10(error)))))
+
+
+def rounding_of(row: Mapping[str, Any]) -> Rounding:
+    """For a row of a summary. A limit keeps two figures."""
+    if limit := row.get("limit"):
+        return rounding(0, limit["value"], limit["value"])
+    return rounding(row["p16"], row["median"], row["p84"])
 
 
 def figures(value: float | None, form: str = ".3g") -> str:

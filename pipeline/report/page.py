@@ -18,7 +18,6 @@ from .summary import write_text
 FORMATS = ("png", "pdf")
 MOST_PIXELS = 2200  # along a PNG's longer side
 QUICK_PNG = {"compress_level": 3}
-UNFINISHED = "Unfinished run: not converged"
 
 log = logging.getLogger(__name__)
 
@@ -29,16 +28,14 @@ class Picture(NamedTuple):
     inches: float
 
 
-def save_figures(
-    folder: Path, figures: Sequence[ReportFigure], unfinished: bool = False
-) -> list[Picture]:
+def save_figures(folder: Path, figures: Sequence[ReportFigure], stamp: str = "") -> list[Picture]:
     """A figure that fails is logged and marked on the page; the others are still drawn."""
     folder.mkdir(exist_ok=True)
     pictures = []
     with style.applied():
         for entry in figures:
             try:
-                pictures.append(_save(folder, entry, unfinished))
+                pictures.append(_save(folder, entry, stamp))
             except OSError:
                 raise
             except Exception:
@@ -49,12 +46,12 @@ def save_figures(
     return pictures
 
 
-def _save(folder: Path, entry: ReportFigure, unfinished: bool) -> Picture:
+def _save(folder: Path, entry: ReportFigure, stamp: str) -> Picture:
     figure = entry.draw()
     if engine := figure.get_layout_engine():  # once, and not again for each format
         engine.execute(figure)
         figure.set_layout_engine(None)
-    frame = _stamp(figure) if unfinished else None
+    frame = _stamp(figure, stamp) if stamp else None
     dpi = min(figure.dpi, MOST_PIXELS // max(figure.get_size_inches()))
     with replacing(folder / f"{entry.name}.png") as draft:
         figure.savefig(draft, format="png", dpi=dpi, bbox_inches=frame, pil_kwargs=QUICK_PNG)
@@ -64,13 +61,11 @@ def _save(folder: Path, entry: ReportFigure, unfinished: bool) -> Picture:
     return Picture(entry, png, figure.get_figwidth())
 
 
-def _stamp(figure: Figure) -> Bbox:
+def _stamp(figure: Figure, text: str) -> Bbox:
     """Figures travel without their page, so each says it itself, in a strip added below."""
     strip = 0.2  # inches
     width, height = figure.get_size_inches()
-    figure.text(
-        0.01, -0.5 * strip / height, UNFINISHED, color=style.RED, weight="bold", va="center"
-    )
+    figure.text(0.01, -0.5 * strip / height, text, color=style.RED, weight="bold", va="center")
     for legend in figure.legends:  # which would otherwise follow the edge down
         legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
     return Bbox.from_extents(0, -strip, width, height)

@@ -1,15 +1,18 @@
 """A run's samples, with the model that they belong to."""
 
+import json
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..arrays import Floats
 from ..configuration import parse_config
 from ..errors import InputError
 from ..inference import priors
-from ..inference.convergence import FEWEST_STEPS
+from ..inference.convergence import FEWEST_STEPS, Diagnostics, diagnose
 from ..inference.resolution import at_resolution
 from ..parameters import Parameter
 from ..store.provenance import changed_settings
@@ -18,6 +21,7 @@ from .constraints import count_modes, follows_prior, pressed_bound
 
 BLOCK = 64  # steps read at a time
 THINNED_SAMPLES = 150_000
+SAVED_SAMPLES = 500_000
 PRIOR_DRAWS = 10_000
 
 
@@ -25,6 +29,7 @@ class Posterior:
     """Chains here are [parameter, step, walker].
 
     Angles are sampled unwrapped. Here `turns` is added to them, to put the median in [0, period).
+    A quick fit is `approximate`: the draws from its Gaussian stand in for one walker's steps.
     """
 
     def __init__(self, run: Run) -> None:
@@ -36,7 +41,10 @@ class Posterior:
         _check_describes_chain(run, self.names)
         # Until there are steps to keep, the chain's second half stands in for them.
         self.start = run.burn_in if run.steps - run.burn_in >= FEWEST_STEPS else run.steps // 2
-        self.chain = _read_chain(run)
+        self.quick = None if run.steps else run.recall("quick")
+        self.approximate = self.quick is not None
+        self.chain = self.quick["values"].T[:, :, None].copy() if self.quick else _read_chain(run)
+        self.empty = not self.chain.size
         self.turns = np.array(list(map(_turns, self.parameters, self.kept)))
         self.chain[self.turns != 0] += self.turns[self.turns != 0, None, None]
 
@@ -44,7 +52,7 @@ class Posterior:
     def converged(self) -> bool:
         """At its last step, and to the ESS that is now asked for, which a resume may raise."""
         record, check = self.run.recall("converged"), self.run.recall("check")
-        if record is None or int(record["steps"]) != self.run.steps:
+        if record is None or self.approximate or int(record["steps"]) != self.run.steps:
             return False
         return check is None or not (check["ess"] < self.config.sampler.ess).any()
 
@@ -57,6 +65,23 @@ class Posterior:
         """Enough of the kept chain for any figure."""
         return np.ascontiguousarray(self.kept[:, :: math.ceil(self.kept[0].size / THINNED_SAMPLES)])
 
+    @cached_property
+    def diagnostics(self) -> list[Diagnostics]:
+        if self.approximate:
+            return [Diagnostics(*[math.nan] * len(Diagnostics._fields))] * len(self.names)
+        return list(map(diagnose, self.kept))
+
+    @cached_property
+    def thin(self) -> int:
+        """Thinning by half the shortest autocorrelation time loses next to nothing."""
+        shortest = np.nan_to_num([each.tau for each in self.diagnostics], nan=1).min()
+        return max(int(shortest / 2), math.ceil(self.kept[0].size / SAVED_SAMPLES))
+
+    @cached_property
+    def saved(self) -> Floats:
+        """[parameter, row of samples.fits]"""
+        return self.kept[:, :: self.thin].reshape(len(self.names), -1)
+
     def column(self, name: str) -> Floats:
         return np.ravel(self.kept[self.names.index(name)])
 
@@ -64,20 +89,26 @@ class Posterior:
         """The same numbers each time, so that a run always gives the same report."""
         return np.random.default_rng(self.config.sampler.seed)
 
+    def drawn_rows(self, count: int) -> NDArray[np.intp]:
+        """Of `saved`, at random. Fewer are the first of more."""
+        return np.resize(self.rng().permutation(self.saved.shape[1]), count)
+
     def draws(self, count: int) -> Floats:
         """[draw, parameter]"""
-        _, steps, walkers = self.kept.shape
-        step, walker = np.divmod(self.rng().integers(steps * walkers, size=count), walkers)
-        return np.ascontiguousarray(self.kept[:, step, walker].T)
+        return np.ascontiguousarray(self.saved[:, self.drawn_rows(count)].T)
 
     @cached_property
     def log_likelihood(self) -> Floats:
-        """Of the kept samples, flat."""
+        """Of the kept samples, flat; of a quick fit's peak alone."""
+        if self.quick:
+            return np.ravel(self.quick["log_likelihood"])
         return self.run.read("log_likelihood", self.start).ravel()
 
     @cached_property
     def best(self) -> dict[str, float]:
-        """The kept sample of highest likelihood."""
+        """The kept sample of highest likelihood, or a quick fit's peak."""
+        if self.quick:
+            return dict(zip(self.names, (self.quick["best"] + self.turns).tolist(), strict=True))
         index = self.log_likelihood.argmax()
         return {name: float(self.column(name)[index]) for name in self.names}
 
@@ -103,6 +134,15 @@ class Posterior:
         index = self.names.index(name)
         samples, prior = self.thinned[index].reshape(-1, 1), self.parameters[index].prior
         return count_modes(np.log(samples) if prior.kind == "log" else samples)
+
+    @cached_property
+    def follow_up(self) -> dict[str, Any]:
+        """Further keys of the summary, from the fits that followed the main one."""
+        keys: dict[str, Any] = {}
+        for record in filter(None, map(self.run.recall, ("follow_up", "nested"))):
+            for key, part in json.loads(record["json"].item()).items():
+                keys[key] = keys[key] | part if keys.get(key) else part
+        return keys
 
     @cached_property
     def truth(self) -> dict[str, float]:

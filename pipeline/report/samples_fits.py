@@ -1,29 +1,32 @@
 """samples.fits"""
 
-import math
+from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 from astropy.io import fits
 from astropy.units import Unit
 
-from .findings import Summary
+from .findings import Derived
 from .fitsheader import label
 from .posterior import Posterior
 
-MOST_SAMPLES = 500_000
 
-
-def write_samples(posterior: Posterior, summary: Summary, path: Path) -> None:
-    """Thinning by half the shortest autocorrelation time loses next to nothing."""
-    shortest = min(row["tau"] or 1 for row in summary["parameters"].values())
-    thin = max(int(shortest / 2), math.ceil(posterior.kept[0].size / MOST_SAMPLES))
-    columns = [
-        fits.Column(parameter.name, "D", _fits_unit(parameter.unit), array=samples[::thin].ravel())
-        for parameter, samples in zip(posterior.parameters, posterior.kept, strict=True)
-    ]
-    table = fits.BinTableHDU.from_columns(columns, name="SAMPLES")
+def write_samples(posterior: Posterior, derived: Mapping[str, Derived], path: Path) -> None:
+    """What is too costly to derive for every sample is NaN in the other rows."""
+    saved, rows = posterior.saved, posterior.saved.shape[1]
+    columns = {p.name: (p.unit, x) for p, x in zip(posterior.parameters, saved, strict=True)}
+    for name, each in derived.items():
+        column = np.full(rows, np.nan)
+        whole = len(each.draws) in (1, rows)
+        column[slice(None) if whole else posterior.drawn_rows(len(each.draws))] = each.draws
+        columns[f"derived_{name}" if name in columns else name] = each.unit, column
+    table = fits.BinTableHDU.from_columns(
+        [fits.Column(n, "D", _fits_unit(unit), array=x) for n, (unit, x) in columns.items()],
+        name="SAMPLES",
+    )
     label(table.header, posterior)
-    table.header["THIN"] = thin, "every walker at every THIN-th step"
+    table.header["THIN"] = posterior.thin, "every walker at every THIN-th step"
     table.writeto(path, overwrite=True)
 
 

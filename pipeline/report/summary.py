@@ -41,13 +41,18 @@ def write_json(path: Path, summary: Summary) -> None:
 
 def format_table(summary: Summary) -> str:
     """A run's parameters, verdicts and warnings, for a terminal."""
-    title = f"{summary['name']}: {summary['steps']:,} steps, {summary['cpu_seconds']:,.0f} CPU s"
+    summary = {"approximate": False, "derived": {}, **summary}  # a run may hold an older one
+    effort = "approximate, a quick fit" if summary["approximate"] else f"{summary['steps']:,} steps"
+    parts = [f"{summary['name']}: {effort}, {summary['cpu_seconds']:,.0f} CPU s"]
     if summary["evidence"]:
-        title += f", ln evidence {tables.evidence(summary)}"
-    table = aligned(tables.estimates(summary, brief=True)) if summary["parameters"] else ""
-    if hidden := len(summary["parameters"]) - len(tables.featured(summary)):
-        table += f"\nand {hidden} nuisance parameters, in summary.json"
-    return "\n\n".join(filter(None, [title, table, format_remarks(summary)]))
+        parts[0] += f", ln evidence {tables.evidence(summary)}"
+    if main := tables.featured(summary):
+        parts.append(aligned(tables.estimates(summary, main, brief=True)))
+    if hidden := len(summary["parameters"]) - len(main):
+        parts[-1] += f"\nand {hidden} nuisance parameters, in summary.json"
+    if summary["derived"]:
+        parts.append(aligned(tables.derived(summary, brief=True)))
+    return "\n\n".join([*parts, format_remarks(summary)])
 
 
 def format_remarks(summary: Summary) -> str:

@@ -1,9 +1,10 @@
 """A summary's numbers as tables, for the terminal and the page."""
 
 import math
+from dataclasses import replace
 
 from .findings import Summary, Table
-from .notation import figures, rounding, unit_text
+from .notation import SIDES, figures, rounding_of, unit_text
 
 CROWDED = 16  # parameters
 
@@ -21,35 +22,67 @@ def remark(row: Summary) -> str:
     return f"at prior's {row['at_bound']}" if row["at_bound"] else ""
 
 
-def estimates(summary: Summary, brief: bool = False) -> Table:
-    """The brief form suits a terminal: fewer columns, in ASCII."""
-    rows = featured(summary) if brief else summary["parameters"]
-    truths = any("truth" in row for row in rows.values())
+def parameters(summary: Summary) -> list[Table]:
+    """For the page. Nuisance parameters that would crowd the others are folded away."""
+    main = featured(summary)
+    rest = {name: row for name, row in summary["parameters"].items() if name not in main}
+    note = "The best fit is the sample of highest likelihood." * (not summary["approximate"])
+    if any("truth" in row for row in main.values()):
+        note += " In 'off by', a truth on a 68% limit is 1 sd from the median, and on a 95% one, 2."
+    others = replace(estimates(summary, rest), title="Nuisance parameters", folded=True)
+    return [replace(estimates(summary, main), note=note.strip()), *[others] * bool(rest)]
+
+
+def estimates(summary: Summary, rows: dict[str, Summary], brief: bool = False) -> Table:
+    """The brief form suits a terminal: in ASCII, and with the chain's diagnostics."""
+    truths, mixing = _has_truths(rows), brief and not summary["approximate"]
     header = ["parameter", "median", "68% errors", *["95% interval", "best fit"] * (not brief)]
-    header += [*["truth", "off by"] * truths, "unit", "autocorr.", "ESS", ""]
+    header += [*["truth", "off by"] * truths, "unit", *["autocorr.", "ESS"] * mixing, ""]
     cells = []
     for name, row in rows.items():
-        shown = rounding(row["p16"], row["median"], row["p84"])
-        digits, median = shown.digits, row["median"]
-        line = [
-            name,
-            digits(median),
-            f"-{digits(median - row['p16'])} +{digits(row['p84'] - median)}",
-        ]
-        if not brief:
-            line.append(f"{digits(row['p2.5'])} to {digits(row['p97.5'])}")
-            line.append(digits(summary["best_fit"]["values"][name]))
-        if truths:
-            line += [digits(row["truth"]), _offset(row)] if "truth" in row else ["-", "-"]
-        line.append(
-            _ascii_unit(row["unit"], shown.exponent)
-            if brief
-            else unit_text(row["unit"], shown.exponent)
-        )
-        cells.append([*line, figures(row["tau"], ".1f"), figures(row["ess"], ",.0f"), remark(row)])
-    note = "The best fit is the sample of highest likelihood. The autocorrelation time is in steps."
-    offsets = " In 'off by', a truth on a 68% limit is 1 sd from the median, and on a 95% one, 2."
-    return Table("Parameters", header, cells, note + offsets * truths)
+        line = _cells(row, truths, brief, best=summary["best_fit"]["values"][name])
+        line += [figures(row["tau"], ".1f"), figures(row["ess"], ",.0f")] * mixing
+        cells.append([name, *line, remark(row)])
+    return Table("Parameters" + _caveat(summary), header, cells)
+
+
+def derived(summary: Summary, brief: bool = False) -> Table:
+    rows = summary["derived"]
+    truths = _has_truths(rows)
+    header = ["derived", "median", "68% errors", *["95% interval"] * (not brief)]
+    header += [*["truth", "off by"] * truths, "unit", *["meaning"] * (not brief)]
+    cells = [
+        [name, *_cells(row, truths, brief), *[row.get("meaning", "")] * (not brief)]
+        for name, row in rows.items()
+    ]
+    note = "The distance's own error is not included."
+    note += " A limit holds with 95% probability." * any(row.get("limit") for row in rows.values())
+    return Table("Derived quantities" + _caveat(summary), header, cells, note)
+
+
+def _caveat(summary: Summary) -> str:
+    return " (approximate)" if summary["approximate"] else ""
+
+
+def _has_truths(rows: dict[str, Summary]) -> bool:
+    return any("truth" in row for row in rows.values())
+
+
+def _cells(row: Summary, truths: bool, brief: bool, best: float | None = None) -> list[str]:
+    """From the median to the unit."""
+    shown = rounding_of(row)
+    digits, median = shown.digits, row["median"]
+    line = [digits(median), f"-{digits(median - row['p16'])} +{digits(row['p84'] - median)}"]
+    line += [f"{digits(row['p2.5'])} to {digits(row['p97.5'])}"] * (not brief)
+    if limit := row.get("limit"):
+        line = [f"{SIDES[limit['side']]} {digits(limit['value'])}", "95% limit", ""][: len(line)]
+    elif row["p2.5"] == row["p97.5"]:
+        line[1:] = [""] * (len(line) - 1)
+    if best is not None and not brief:
+        line.append(digits(best))
+    if truths:
+        line += [digits(row["truth"]), _offset(row)] if "truth" in row else ["-", "-"]
+    return [*line, (_ascii_unit if brief else unit_text)(row["unit"], shown.exponent)]
 
 
 def _ascii_unit(unit: str, exponent: int) -> str:
@@ -61,7 +94,7 @@ def _offset(row: Summary) -> str:
     offset = row["median"] - row["truth"]
     limits = ("p16", "p2.5") if offset > 0 else ("p84", "p97.5")
     one, two = (abs(row[limit] - row["median"]) for limit in limits)
-    if not 0 < one < two:
+    if row.get("limit") or not 0 < one < two:
         return "-"
     distance = abs(offset)
     sigmas = distance / one if distance < one else 1 + (distance - one) / (two - one)
@@ -82,13 +115,15 @@ def convergence(summary: Summary) -> Table:
         for name, row in summary["parameters"].items()
     ]
     note = "tau is the autocorrelation time. The errors are those from the chain's finite length."
-    return Table("Convergence", header, cells, note)
+    return Table("Convergence", header, cells, note, folded=len(cells) > CROWDED)
 
 
 def history(summary: Summary) -> Table:
     rows = [
         ["Steps", f"{summary['steps']:,}, of which {summary['burn_in']:,} are burn-in"],
         ["Walkers", figures(summary["walkers"], "d")],
+    ] * (not summary["approximate"])
+    rows += [
         ["Likelihood calls", f"{summary['likelihood_calls']:,}"],
         ["CPU time", f"{summary['cpu_seconds']:,.0f} s"],
     ]
@@ -118,4 +153,6 @@ def history(summary: Summary) -> Table:
 def evidence(summary: Summary) -> str:
     if not (found := summary["evidence"]):
         return "-"
+    if summary["approximate"]:
+        return f"{figures(found['log_evidence'], '.1f')} (Laplace's approximation)"
     return f"{figures(found['log_evidence'], '.2f')} +/- {figures(found['error'], '.2f')}"
