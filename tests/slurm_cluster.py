@@ -77,7 +77,9 @@ class Cluster:
 
     def run(self, *command, cwd=None, check=True):
         words = [*self._enter, *map(str, command)]
-        done = subprocess.run(words, env=self._environment, cwd=cwd, capture_output=True, text=True)
+        done = subprocess.run(
+            words, env=self._environment, cwd=cwd, capture_output=True, text=True, timeout=120
+        )
         assert done.returncode == 0 or not check, done.stderr
         return done
 

@@ -38,8 +38,12 @@ ip link add cable type veth peer name cable netns $!
 for host in "1" "2 $far"; do
     read -r number enter <<<"$host"
     $enter ip address add 192.0.2.$number/24 dev cable
+    $enter mount -t sysfs none /sys # where MPI looks for network devices
     $enter ip link set lo up
     $enter ip link set cable up
+done
+for enter in "" "$far"; do
+    until $enter ip link show cable | grep -q 'state UP'; do sleep 0.05; done
 done
 printf '#!/bin/sh\\nshift\\nexec %s sh -c "$*"\\n' "$far" >agent
 chmod +x agent

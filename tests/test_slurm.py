@@ -104,7 +104,7 @@ def a_command_typed_into_srun_is_no_rank(slurm, folder):
     ask = "python -c 'from dustlane.parallel.resources import *; print(launched_ranks())'"
     lines = (
         f"nohup {ask} </dev/null >typed 2>&1",
-        f"mpiexec -n 2 {ask} >under_mpiexec",
+        f"SLURM_OVERLAP=1 mpiexec -n 2 {ask} >under_mpiexec",
         f"srun --overlap -n 3 {ask} >under_srun",
     )
     (folder / "session.sh").write_text("[[ $SLURM_PROCID == 0 ]] || exit 0\n" + "\n".join(lines))

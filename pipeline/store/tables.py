@@ -8,6 +8,7 @@ go to their byte offsets by plain system calls. Unwritten rows are holes and tak
 import io
 import math
 import os
+import struct
 import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 Attributes = dict[str, dict[str, Any]]  # group -> name -> value
 
 _BLOCK_BYTES = 1 << 22
+_HEAP_ENTRY = struct.Struct("<H6xQ")  # index and size; index 0 is the free space
 
 
 class Dataset(NamedTuple):
@@ -36,7 +38,7 @@ class TableFile:
     """Stays attached to the file that it opened, even if another is renamed over it."""
 
     def __init__(self, path: Path, *, writable: bool = False) -> None:
-        self._file = path.open("r+b" if writable else "rb", buffering=0)
+        self._file = _HeapChecked(path, "r+" if writable else "r")
         self.close = weakref.finalize(self, self._file.close)
         self.tables: dict[str, Dataset] = {}
         self._offsets: dict[str, int] = {}
@@ -108,6 +110,26 @@ class TableFile:
 
 def _bytes(rows: NDArray[Any]) -> NDArray[np.uint8]:
     return rows.reshape(-1).view(np.uint8)
+
+
+class _HeapChecked(io.FileIO):
+    """HDF5 loops for ever on a global heap, the home of text attributes, that is partly zeroed."""
+
+    def readinto(self, buffer: Any, /) -> int:
+        position, count = self.tell(), super().readinto(buffer)
+        if bytes(memoryview(buffer)[:4]) == b"GCOL":
+            end = position + self._heap_entry(position)[1]
+            position += _HEAP_ENTRY.size
+            while position + _HEAP_ENTRY.size <= end:
+                index, size = self._heap_entry(position)
+                if index == size == 0:
+                    raise ValueError("its text is partly erased")
+                position += _HEAP_ENTRY.size + size + -size % 8 if index else size
+        return count
+
+    def _heap_entry(self, position: int) -> tuple[int, int]:
+        entry = os.pread(self.fileno(), _HEAP_ENTRY.size, position)
+        return _HEAP_ENTRY.unpack(entry.ljust(_HEAP_ENTRY.size, b"\0"))
 
 
 class _Sketch(io.BytesIO):
