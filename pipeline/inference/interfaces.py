@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Arrays, Bools, Floats, Seeds
-from ..model import Evaluation, Model
+
+if TYPE_CHECKING:  # `dustlane status` must not load the config's libraries
+    from ..model import Evaluation, Model
 
 Result = TypeVar("Result")
 
@@ -15,10 +17,10 @@ Result = TypeVar("Result")
 class Evaluator(Protocol):
     """Evaluates a resident model. Results do not depend on the number of workers."""
 
-    def load(self, model: Model) -> None:
+    def load(self, model: "Model") -> None:
         """Make `model` the one that `evaluate` uses."""
 
-    def evaluate(self, points: Floats, seeds: Seeds, residuals: bool = True) -> Evaluation:
+    def evaluate(self, points: Floats, seeds: Seeds, residuals: bool = True) -> "Evaluation":
         """Without `residuals`, the workers need not send them."""
 
     def map(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
