@@ -35,7 +35,7 @@ from dustlane.store.folder import open_for_fit
 NAME = "<b>$(x)_1& é天"
 DOCS = Path(__file__).parents[1] / "docs" / "report.md"
 WIDTH = {name: 2e-4 * abs(value) for name, value in TRUTH.items()} | {"z_s": 0.01}
-FIGURES = {"images", "profiles", "predictive", "classification"}
+FIGURES = {"images", "profiles", "predictive", "galaxy", "classification"}
 FIGURES |= {"corner", "intervals", "traces", "autocorrelation"}
 
 
@@ -203,14 +203,13 @@ def test_a_dust_layer_of_the_wrong_thickness_is_a_poor_fit(tmp_path, summarise):
 
 
 def test_the_profiles_run_across_and_along_the_disc(reported):
-    predictions = predict(Posterior(dustlane.open_run(reported)))
+    (predictions,) = predict(Posterior(dustlane.open_run(reported)))
     widths = []
     for profile in (predictions.vertical, predictions.radial):
         light = profile.components["direct"].mean(0)
         widths.append(np.sqrt(np.average(profile.strip.offsets**2, weights=light)))
-        assert profile.residual.std() == pytest.approx(1, abs=0.35)
         offsets = (profile.data - sum(profile.components.values())[0]) / profile.error
-        assert np.corrcoef(offsets, profile.residual)[0, 1] > 0.98
+        assert offsets.std() == pytest.approx(1, abs=0.35)
     assert widths[1] > 4 * widths[0]
 
 
@@ -225,7 +224,7 @@ def test_compass_and_profiles_follow_a_transposed_image(reported, tmp_path):
     swapped = {"dx": "dy", "dy": "dx", "bg_x": "bg_y", "bg_y": "bg_x"}
     centre = {name: TRUTH[swapped.get(name, name)] for name in TRUTH}
     folders = reported, make_run(tmp_path / "run", *files, centre=centre)
-    upright, turned = (predict(Posterior(dustlane.open_run(folder))) for folder in folders)
+    upright, turned = (predict(Posterior(dustlane.open_run(folder)))[0] for folder in folders)
     assert turned.vertical.data == pytest.approx(upright.vertical.data, rel=0.03)
     axes = Figure().add_subplot()
     draw_compass(axes, turned.observation)

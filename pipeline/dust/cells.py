@@ -126,6 +126,11 @@ class Cells:
     def __len__(self) -> int:
         return len(self._starts)
 
+    @property
+    def areas(self) -> NDArray[np.intp]:
+        """In binned pixels."""
+        return np.diff(self._starts, append=len(self.pixels))
+
     @cached_property
     def _weights(self) -> Floats:
         good, sigma = self.cut_out.good, self.cut_out.sigma
@@ -207,7 +212,7 @@ class Cells:
     def places(self, disc: Footprint) -> Floats:
         """[along or across the major axis, cell], in arcsec."""
         sums = np.add.reduceat(self.pixel_positions, self._starts, axis=1)
-        centres = sums / np.diff(self._starts, append=len(self.pixels))
+        centres = sums / self.areas
         return np.array(disc.axes(self.observation, *centres))
 
     def painted(self, values: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The planes in which galaxies are classified: one posterior, or a sample's."""
+"""The planes in which galaxies are compared: one posterior, or a sample's."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -11,12 +11,14 @@ from matplotlib.path import Path
 from matplotlib.ticker import LogLocator
 
 from ..arrays import Floats
-from ..report.density import credible_regions, draw_regions
+from ..report.density import TINTS, credible_regions, draw_regions, tint
 from ..report.findings import Summary
 from ..report.style import BLUE, PAGE, PALETTE, RED, literal, new_figure
 from .groups import DUST, LIGHT, STARS, THRESHOLD
 
 MARKERS = "osD^"
+ARROWS = {"upper": "<", "lower": ">", None: "o"}
+MOST_ROWS = 50
 LEGEND_COLUMNS, LABEL_WIDTH = 3, 32
 
 
@@ -43,8 +45,46 @@ def draw_sample(runs: Sequence[Summary]) -> Figure:
     for index, run in enumerate(runs):
         marker, colour = looks[index if named else 0]
         mark = _draw_point(panels, run["classification"], colour, marker, run["converged"])
-        entries.append((mark, "(unfinished) " * (not run["converged"]) + run["label"]))
+        entries.append((mark, _label(run)))
     _finish(figure, panels, entries if named else [])
+    return figure
+
+
+def _label(run: Summary) -> str:
+    caveat = "(quick) " if run.get("approximate") else "(unfinished) "
+    return str(caveat * (not run["converged"]) + run["label"])
+
+
+def draw_masses(runs: Sequence[Summary]) -> Figure:
+    """A row for each run, the heaviest first. Names are left out if there is no room."""
+    runs = sorted(runs, key=lambda run: -run["derived"]["dust_mass"]["median"])
+    labels = {"dust_mass": r"dust mass ($M_\odot$)", "thick_share": "thick layer's share"}
+    shown = [name for name in labels if any(name in run["derived"] for run in runs)]
+    figure = new_figure(PAGE, 0.8 + 0.2 * min(len(runs), MOST_ROWS))
+    panels = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
+    for axes, name in zip(panels, shown, strict=True):
+        found = [
+            (y, run["derived"][name], run) for y, run in enumerate(runs) if name in run["derived"]
+        ]
+        measured = [(y, row) for y, row, _ in found if not row["limit"]]
+        for ends, strength in zip((("p2.5", "p97.5"), ("p16", "p84")), TINTS, strict=True):
+            limits = ([row[end] for _, row in measured] for end in ends)
+            axes.hlines([y for y, _ in measured], *limits, colors=[tint(BLUE, strength)], lw=5)
+        for y, row, run in found:
+            limit = row["limit"] or {"side": None, "value": row["median"]}
+            face = "black" if run["converged"] else "white"
+            axes.plot(limit["value"], y, ARROWS[limit["side"]], color="black", mfc=face, ms=4.5)
+        truths = [(row["truth"], y) for y, row, _ in found if "truth" in row]
+        axes.plot(*np.reshape(truths, (-1, 2)).T, "|", color=RED, ms=9)
+        axes.set(xlabel=labels[name], **{"xscale": "log"} if name == "dust_mass" else {"xlim": 0})
+    low, high = panels[0].get_xlim()
+    panels[0].set_xlim(10 ** np.floor(np.log10(low)), 10 ** np.ceil(np.log10(high)))
+    panels[0].xaxis.set_minor_formatter("")
+    named = runs if len(runs) <= MOST_ROWS else []
+    panels[0].set_yticks(
+        range(len(named)), [literal(run["label"], 2 * LABEL_WIDTH) for run in named]
+    )
+    panels[0].set_ylim(len(runs) - 0.4, -0.6)
     return figure
 
 

@@ -1,67 +1,65 @@
-"""What the dust model's posterior predicts for the image, whole and in profile."""
+"""What the dust model's posterior predicts for each image, whole and in profile."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, eye_array, vstack
+from scipy.sparse import csr_array
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats
 from ..data.observation import Observation
 from ..report.posterior import Posterior
 from . import predictive
+from .cells import Footprint
+from .field_learning import footprint
 from .model import DustModel
-from .predictive import Labels
+from .observation import Exposure
+from .predictive import Labels, PredictiveCheck
+from .profiles import GalaxyAxes, Profile, Strip
+from .residuals import CellFit, fit_cells, parts_in_cells
 
-MOST_DRAWS, FEWEST_DRAWS, DRAWN_PIXELS = 200, 40, 20_000_000
-MOST_BINS = 40
-LEAST_FILLING = 0.2  # a bin that masks or the image's edge leave emptier is not drawn
+MOST_DRAWS, FEWEST_DRAWS, DRAWN_PIXELS = 80, 20, 10_000_000
 FEWEST_BLOCKS = 8
 FEWEST_COUNTS = 1e-9
 
-
-class GalaxyAxes(NamedTuple):
-    """The fitted pixels' places along the best fit's axes, in arcsec."""
-
-    major: Floats  # towards pa
-    minor: Floats  # towards pa - 90 degrees
-    length: float  # 90% of the galaxy's light is this close to the minor axis
-    height: float  # and this close to the major axis
-
-
-class Strip(NamedTuple):
-    """Bins along one axis, of the pixels within `half_width` arcsec of it."""
-
-    offsets: Floats  # of each bin, arcsec
-    half_width: float
-    shares: csr_array  # [bin, pixel]; whole pixels would make a tilted strip's profile jagged
-    labels: Labels  # the bin that holds each pixel's centre
-
-
-class Profile(NamedTuple):
-    """Means over each bin of a strip, as rates per arcsec^2."""
-
-    strip: Strip
-    data: Floats
-    error: Floats
-    residual: Floats  # in standard deviations
-    components: dict[str, Floats]  # [draw, bin]
+Draws = Sequence[dict[str, float]]  # of the free parameters
 
 
 @dataclass(frozen=True)
 class Predictions:
-    observation: Observation
+    """For one image."""
+
+    image: Exposure
+    disc: Footprint
     best: dict[str, Floats]  # the best fit's component images
+    cells: CellFit | None  # None if its pixels are independent
     vertical: Profile
     radial: Profile
-    check: predictive.PredictiveCheck
+    check: PredictiveCheck
 
     @property
+    def observation(self) -> Observation:
+        return self.image.observation
+
+    @cached_property
     def expected(self) -> Floats:
         return _total(self.observation, list(self.best.values()))
 
-    @property
+    @cached_property
+    def light(self) -> Floats:
+        return self.expected - self.best["sky"]
+
+    @cached_property
+    def fitted(self) -> Bools:
+        """The pixels that count in the likelihood."""
+        if not self.cells:
+            return self.observation.good
+        return np.equal(self.cells.cells.painted(self.cells.kept.astype(float)), 1)
+
+    @cached_property
     def chi_square(self) -> Floats:
         """Each pixel's; for counts, with the errors of Gehrels (1986)."""
         data, sigma, good = self.observation.data, self.observation.sigma, self.observation.good
@@ -71,105 +69,131 @@ class Predictions:
         return image
 
 
-def predict(posterior: Posterior) -> Predictions:
-    model = _fast_model(posterior)
-    observation = model.images[0].observation
-    good = observation.good
-    best = model.parts_of_image(posterior.best)
-    centre_and_angle = model.parameters.expand(posterior.best.values())
-    frame = _frame(observation, centre_and_angle, (best["direct"] + best["scattered"])[good])
-    pixel = observation.pixel_scale
-    strips = (
-        _strip(frame.minor, 4 * frame.height, frame.major, frame.length, pixel),
-        _strip(frame.major, 1.8 * frame.length, frame.minor, frame.height, pixel),
-    )
-    count = int(np.clip(DRAWN_PIXELS // good.size, FEWEST_DRAWS, MOST_DRAWS))
-    draws = (
-        np.array([[*posterior.best.values()]]) if posterior.approximate else posterior.draws(count)
-    )
-    count = len(draws)
-    expected = np.empty((count, good.sum()), np.float32)
-    sums = [np.empty((len(best), count, len(strip.offsets))) for strip in strips]
-    for index, draw in enumerate(draws):
-        images = model.parts_of_image(dict(zip(posterior.names, draw, strict=True)))
-        parts = np.array([images[name][good] for name in best])
-        expected[index] = _total(observation, parts)
-        for strip, summed in zip(strips, sums, strict=True):
-            summed[:, index] = (strip.shares @ parts.T).T
-    vertical, radial = (
-        _profile(
-            observation,
-            _total(observation, list(best.values())),
-            strip,
-            dict(zip(best, summed, strict=True)),
+def predict(posterior: Posterior) -> list[Predictions]:
+    """A quick fit is judged at its peak, as its Gaussian leaves the posterior's curved valleys."""
+    model, rng = fast_model(posterior), posterior.rng()
+    pixels = sum(image.observation.data.size for image in model.images if not image.correlated)
+    count = int(np.clip(DRAWN_PIXELS // (pixels + 1), FEWEST_DRAWS, MOST_DRAWS))
+    draws = [dict(zip(posterior.names, row, strict=True)) for row in posterior.draws(count)]
+    if posterior.approximate:
+        draws = [posterior.best]
+    fits = fit_cells(model, model.expand(posterior.best))
+    return [
+        _Predictor(model, index, posterior.best, fits.get(index)).predict(draws, rng)
+        for index in range(len(model.images))
+    ]
+
+
+def fast_model(posterior: Posterior) -> DustModel:
+    """Hundreds of Monte Carlo images could take hours, so the fast engine stands in for them."""
+    model = cast(DustModel, posterior.model)
+    return model.without_noise().using(level=1) if model.noisy else model
+
+
+class _Predictor:
+    def __init__(
+        self, model: DustModel, index: int, best: dict[str, float], fit: CellFit | None
+    ) -> None:
+        self.model, self.index, self.fit = model, index, fit
+        self.seen = seen = model.images[index].observation
+        self.values, self.best = model.expand(best), model.parts_of_image(best, index)
+        self.disc, self.fitted = footprint(model, self.values), seen.good
+        if fit:
+            labels = fit.cells.painted(np.where(fit.kept, np.arange(len(fit.kept)), np.nan))
+            self.fitted = np.isfinite(labels)
+            self.labels = labels[self.fitted].astype(int)
+        y, x = np.array(np.nonzero(self.fitted), float)
+        light = (self.best["direct"] + self.best["scattered"])[self.fitted]
+        self.axes = GalaxyAxes.holding(*self.disc.axes(seen, x, y), light, seen.pixel_scale)
+        self.strips = self.axes.strips()
+
+    def predict(self, draws: Draws, rng: np.random.Generator) -> Predictions:
+        check, (vertical, radial) = (
+            self._in_cells(self.fit, draws, rng) if self.fit else self._in_pixels(draws, rng)
         )
-        for strip, summed in zip(strips, sums, strict=True)
-    )
-    groupings = _blocks(observation) | {
-        "patches on the galaxy": _patches(frame, pixel),
-        "vertical profile": vertical.strip.labels,
-        "radial profile": radial.strip.labels,
-    }
-    sigma = None if observation.sigma is None else observation.sigma[good]
-    check = predictive.check(observation.data[good], expected, sigma, groupings, posterior.rng())
-    return Predictions(observation, best, vertical, radial, check)
+        image = self.model.images[self.index]
+        return Predictions(image, self.disc, self.best, self.fit, vertical, radial, check)
+
+    def _in_pixels(
+        self, draws: Draws, rng: np.random.Generator
+    ) -> tuple[PredictiveCheck, list[Profile]]:
+        seen, good = self.seen, self.fitted
+        expected = np.empty((len(draws), good.sum()), np.float32)
+        means: list[list[Floats]] = [[], []]
+        for row, draw in zip(expected, draws, strict=True):
+            images = self.model.parts_of_image(draw, self.index)
+            parts = np.array([images[name][good] for name in self.best])
+            row[:] = _total(seen, parts)
+            for strip, own in zip(self.strips, means, strict=True):
+                own.append(strip.shares @ parts.T / self._exposure(strip)[:, None])
+        profiles = [
+            self._profile(strip)._replace(
+                components=dict(zip(self.best, np.transpose(own, (2, 0, 1)), strict=True))
+            )
+            for strip, own in zip(self.strips, means, strict=True)
+        ]
+        sigma = None if seen.sigma is None else seen.sigma[good]
+        groupings = _blocks(seen) | self.axes.groupings()
+        return predictive.check(seen.data[good], expected, sigma, groupings, rng), profiles
+
+    def _in_cells(
+        self, fit: CellFit, draws: Draws, rng: np.random.Generator
+    ) -> tuple[PredictiveCheck, list[Profile]]:
+        every = [self.values, *map(self.model.expand, draws)]
+        parts = np.array([parts_in_cells(self.model, self.index, values) for values in every])
+        major, minor = fit.cells.places(self.disc)[:, fit.kept]
+        groupings = {"cells": np.arange(len(major))}
+        groupings |= self.axes._replace(major=major, minor=minor).groupings()
+        check = predictive.check_correlated(
+            np.array([fit.deviates(each.sum(0))[fit.kept] for each in parts[1:]]),
+            fit.replicas(predictive.replica_count(len(draws)), rng),
+            fit.covariance[np.ix_(fit.kept, fit.kept)],
+            groupings,
+        )
+        return check, [self._profile_of_cells(fit, strip, parts) for strip in self.strips]
+
+    def _profile_of_cells(self, fit: CellFit, strip: Strip, parts: Floats) -> Profile:
+        """Each draw scales the best fit's profile as it scales the cells under it.
+
+        `parts` is [best fit and then each draw, part, cell].
+        """
+        profile, pixels = self._profile(strip), np.arange(len(self.labels))
+        response = self.seen.response[self.fitted]
+        members = csr_array((response, (pixels, self.labels)), (len(pixels), len(fit.kept)))
+        means = (strip.shares @ members).toarray() / fit.exposure / self._exposure(strip)[:, None]
+        direct, scattered, sky = np.moveaxis(parts @ means.T, 1, 0)
+        lights = {"direct": direct, "scattered": scattered, "wing": direct + scattered}
+        components = {
+            name: profile.best[name] * np.divide(x[1:], x[0], out=0 * x[1:], where=x[0] != 0)
+            for name, x in lights.items()
+        }
+        weights = means * fit.noise
+        return profile._replace(
+            error=profile.error * fit.noise_scale * fit.noise_correlation,
+            scatter=np.sqrt((weights @ fit.structure_covariance * weights).sum(1).clip(0)),
+            components=components | {"sky": profile.best["sky"] + sky[1:] - sky[0]},
+        )
+
+    def _exposure(self, strip: Strip) -> Floats:
+        return np.asarray(strip.shares @ self.seen.response[self.fitted] * self.axes.pixel**2)
+
+    def _profile(self, strip: Strip) -> Profile:
+        """The data and the best fit."""
+        seen, fitted, exposure = self.seen, self.fitted, self._exposure(strip)
+        parts = {name: image[fitted] for name, image in self.best.items()}
+        variance = (
+            _total(seen, list(parts.values())) if seen.sigma is None else seen.sigma[fitted] ** 2
+        )
+        error = np.sqrt(strip.shares.power(2) @ variance) / exposure
+        best = {name: strip.shares @ part / exposure for name, part in parts.items()}
+        data = strip.shares @ seen.data[fitted] / exposure
+        return Profile(strip, data, error, np.zeros_like(error), best, {})
 
 
 def _total(observation: Observation, parts: ArrayLike) -> Floats:
     """Where there is no sky, the FFT's rounding could leave counts below zero."""
     total: Floats = np.sum(np.asarray(parts), 0)
     return np.maximum(total, FEWEST_COUNTS) if observation.sigma is None else total
-
-
-def _fast_model(posterior: Posterior) -> DustModel:
-    """Hundreds of Monte Carlo images could take hours, so the fast engine stands in for them."""
-    model = cast(DustModel, posterior.model)
-    return model.without_noise().using(level=1) if model.noisy else model
-
-
-def _frame(observation: Observation, values: dict[str, float], light: Floats) -> GalaxyAxes:
-    y, x = np.nonzero(observation.good)
-    centre = observation.centre + np.array([values["dx"], values["dy"]])
-    east, north = np.linalg.solve(observation.sky_to_pixels, np.array([x, y]) - centre[:, None])
-    sine, cosine = np.sin(np.radians(values["pa"])), np.cos(np.radians(values["pa"]))
-    major, minor = east * sine + north * cosine, north * sine - east * cosine
-    weights = np.maximum(light, 1e-300)
-    length, height = (
-        float(np.quantile(abs(offset), 0.9, weights=weights, method="inverted_cdf"))
-        for offset in (major, minor)
-    )
-    smallest = 2 * observation.pixel_scale
-    return GalaxyAxes(major, minor, max(length, smallest), max(height, smallest))
-
-
-def _strip(along: Floats, reach: float, across: Floats, half_width: float, pixel: float) -> Strip:
-    step = max(pixel, 2 * reach / MOST_BINS)
-    offsets = step * np.arange(-(reach // step), reach // step + 1)
-    near = np.flatnonzero((abs(along) < reach + step) & (abs(across) < half_width + pixel / 2))
-
-    def overlap(distance: Floats, half_size: float) -> Floats:
-        return np.clip(0.5 + (half_size - abs(distance)) / pixel, 0, 1)
-
-    inside = overlap(across[near], half_width)
-    rows = [csr_array((inside * overlap(along[near] - at, step / 2))[None]) for at in offsets]
-    shares = vstack(rows) @ eye_array(len(along), format="csr")[near]
-    area = shares.sum(1)
-    filled = np.flatnonzero(area > LEAST_FILLING * area.max())
-    labels = np.round((along - offsets[0]) / step).astype(int)
-    labels[(labels >= len(offsets)) | (abs(across) > half_width)] = -1
-    return Strip(offsets[filled], half_width, shares[filled], labels)
-
-
-def _profile(
-    observation: Observation, expected: Floats, strip: Strip, sums: dict[str, Floats]
-) -> Profile:
-    shares, good, sigma = strip.shares, observation.good, observation.sigma
-    data, model = shares @ observation.data[good], shares @ expected[good]
-    variance = shares.power(2) @ (expected if sigma is None else sigma**2)[good]
-    residual = predictive.weighted_deviates(data, model, variance, counts=sigma is None)
-    exposure = shares @ observation.response[good] * observation.pixel_scale**2
-    components = {name: summed / exposure for name, summed in sums.items()}
-    return Profile(strip, data / exposure, np.sqrt(variance) / exposure, residual, components)
 
 
 def _blocks(observation: Observation) -> dict[str, Labels]:
@@ -180,12 +204,3 @@ def _blocks(observation: Observation) -> dict[str, Labels]:
         blocks[f"{side} x {side} blocks"] = y // side * observation.good.shape[1] + x // side
         side *= 3
     return blocks
-
-
-def _patches(frame: GalaxyAxes, pixel: float) -> Labels:
-    """A grid along the galaxy's axes, where a misfit is not diluted by empty sky."""
-    columns, rows = 4, 4  # on each side of the centre
-    column = np.round(frame.major / max(frame.length / 3, pixel)).astype(int)
-    row = np.round(frame.minor / max(frame.height / 2, pixel)).astype(int)
-    inside = (abs(column) <= columns) & (abs(row) <= rows)
-    return np.where(inside, (row + rows) * (2 * columns + 1) + column + columns, -1)

@@ -4,20 +4,25 @@ Pixel by pixel, a shallow image is nearly all noise, and hardly any model fails.
 also summed in groups of pixels, and each grouping gives two statistics: the excess variance, and
 the worst group. The largest of them all is set against the same in images drawn from the
 posterior, which makes the p-value hold at any count level, and pays for looking many times.
+
+Where residuals are correlated, the groups' sums are whitened by their covariance first.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.linalg import cholesky, solve_triangular
+from scipy.sparse import csr_array, diags_array
 from scipy.special import ndtr, ndtri, xlogy
 
 from ..arrays import Floats
 
 REPLICATES = 400  # at least
+BATCH_PIXELS = 5_000_000
 POOR_FIT = 0.01  # the p-value below which a fit is called poor
 ALMOST_ONE = 1 - 1e-9
 KINDS = ("scatter", "outlier")
@@ -48,6 +53,19 @@ class PredictiveCheck:
         return self.names[int(np.median(self.observed, 0).argmax())]
 
 
+def joined(checks: Mapping[str, PredictiveCheck]) -> PredictiveCheck:
+    """One check of several images, by name, each with as many draws and replicas."""
+    return PredictiveCheck(
+        [f"{image}, " * (len(checks) > 1) + n for image, c in checks.items() for n in c.names],
+        np.hstack([each.observed for each in checks.values()]),
+        np.hstack([each.replicated for each in checks.values()]),
+    )
+
+
+def replica_count(draws: int) -> int:
+    return draws * math.ceil(REPLICATES / draws)
+
+
 def _tail(observed: Floats, replicated: Floats) -> float:
     """Each draw meets every replica, as standardised statistics hardly depend on the draw."""
     as_large = (replicated[:, None] >= observed).sum(0).mean()
@@ -64,20 +82,42 @@ def check(
     """`expected` is [posterior draw, pixel]; the noise is Poisson unless `sigma` is given."""
     sums = {name: _summing(labels) for name, labels in groupings.items() if (labels >= 0).any()}
     variances = [None if sigma is None else matrix @ sigma**2 for matrix in sums.values()]
-    shape = (math.ceil(REPLICATES / len(expected)), len(data))
-    found = []
-    for draw in expected:
-        model = draw.astype(float)
-        noisy = rng.poisson(model, shape) if sigma is None else rng.normal(model, sigma, shape)
-        images = np.column_stack([data, noisy.T])
+    each, real, replicas = replica_count(len(expected)) // len(expected), [], []
+
+    def discrepancies(images: NDArray[Any], model: Floats) -> Floats:
         by_grouping = [
-            _discrepancies(np.ascontiguousarray((matrix @ images).T), matrix @ model, variance)
+            _discrepancies(np.ascontiguousarray((matrix @ images.T).T), matrix @ model, variance)
             for matrix, variance in zip(sums.values(), variances, strict=True)
         ]
-        found.append(np.hstack(by_grouping))
-    real, replicas = np.array(found)[:, 0], np.vstack([each[1:] for each in found])
+        return np.hstack(by_grouping)
+
+    for draw in expected:
+        model = draw.astype(float)
+        real.append(discrepancies(data[None], model))
+        for batch in np.array_split(range(each), math.ceil(each * len(data) / BATCH_PIXELS)):
+            shape = (len(batch), len(data))
+            noisy = rng.poisson(model, shape) if sigma is None else rng.normal(model, sigma, shape)
+            replicas.append(discrepancies(noisy.astype(float), model))
+    return _standardised(sums, np.vstack(real), np.vstack(replicas))
+
+
+def check_correlated(
+    residuals: Floats, replicas: Floats, covariance: Floats, groupings: Mapping[str, Labels]
+) -> PredictiveCheck:
+    """`residuals` is [posterior draw, cell], and `replicas` [replica, cell]."""
+    sums = {name: _summing(labels) for name, labels in groupings.items() if (labels >= 0).any()}
+    weights = diags_array(covariance.diagonal() ** -0.5)
+    images, found = np.vstack([residuals, replicas]).T, []
+    for matrix in (each @ weights for each in sums.values()):
+        factor = cholesky(matrix @ (matrix @ covariance).T, lower=True)
+        whitened = solve_triangular(factor, matrix @ images, lower=True).T
+        found.append(_discrepancies(whitened, np.zeros(len(factor)), np.ones(len(factor))))
+    return _standardised(sums, *np.split(np.hstack(found), [len(residuals)]))
+
+
+def _standardised(groupings: Iterable[str], real: Floats, replicas: Floats) -> PredictiveCheck:
     centre, spread = replicas.mean(0), np.maximum(replicas.std(0), 1e-12)
-    names = [f"{name}: {kind}" for name in sums for kind in KINDS]
+    names = [f"{name}: {kind}" for name in groupings for kind in KINDS]
     return PredictiveCheck(names, (real - centre) / spread, (replicas - centre) / spread)
 
 

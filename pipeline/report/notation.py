@@ -76,5 +76,14 @@ def interval(row: Mapping[str, float]) -> str:
     return f"{shown(row['median'])} ({shown(row['p16'])} to {shown(row['p84'])})"
 
 
+def quoted(row: Mapping[str, Any], between: str = " ") -> str:
+    """The median and its 68% errors, or the limit."""
+    shown, median = rounding_of(row), row["median"]
+    if limit := row.get("limit"):
+        return f"{SIDES[limit['side']]} {shown(limit['value'])}"
+    errors = f"+{shown(row['p84'] - median)}", f"-{shown(median - row['p16'])}"
+    return between.join([shown(median), *errors])
+
+
 def code_point(character: str) -> str:
     return f"(U+{ord(character):04X})"

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..store.files import replacing
 from . import bayes, latex
 from .findings import Summary, Table, compare
-from .notation import PERCENTILES, figures, rounding, short_unit
+from .notation import PERCENTILES, figures, quoted, short_unit
 from .page import save_figures, write_page
 from .summary import aligned, format_remarks, plain, write_json, write_text
 
@@ -47,6 +47,7 @@ def write_sample(
         for model, run in examples.items()
     )
     sample["verdicts"] = [verdict for each in findings.values() for verdict in each.verdicts]
+    sample["tables"] = [table for each in findings.values() for table in each.tables]
     sample["warnings"] = [f"Left out: {failure}" for failure in failures]
     sample = dict(plain(sample))
     folder.mkdir(parents=True, exist_ok=True)
@@ -92,16 +93,15 @@ def _measures(run: Summary) -> dict[str, float]:
     return {name: value for each in run["verdicts"] for name, value in each["measures"].items()}
 
 
+def _estimates(run: Summary) -> dict[str, Summary]:
+    """A derived quantity takes the place of a parameter of its name, which is one part of it."""
+    return {**run["parameters"], **run["derived"]}
+
+
 def _headline(sample: Summary) -> dict[str, Summary]:
     """The parameters to show, each with one run's row for its label and unit."""
-    rows = {name: row for run in sample["runs"] for name, row in run["parameters"].items()}
+    rows = {name: row for run in sample["runs"] for name, row in _estimates(run).items()}
     return {name: rows[name] for name in sample["headline"] if name in rows}
-
-
-def _stacked(row: Summary) -> str:
-    low, median, high = row["p16"], row["median"], row["p84"]
-    shown = rounding(low, median, high)
-    return f"{shown(median)}\n+{shown(high - median)}\n-{shown(median - low)}"
 
 
 def _tables(sample: Summary, shown: dict[str, Summary]) -> list[Table]:
@@ -114,44 +114,42 @@ def _tables(sample: Summary, shown: dict[str, Summary]) -> list[Table]:
             each["question"]: textwrap.fill(each["answer"], 14 if shown else 99)
             for each in run["verdicts"]
         }
-        found = run["parameters"]
+        found = _estimates(run)
         rows.append(
             [
                 run["label"],
                 *(answers.get(question, "-") for question in questions),
-                *(figures(_measures(run).get(name), ".3f") for name in measures),
-                *(_stacked(found[name]) if name in found else "-" for name in shown),
+                *(figures(_measures(run).get(name)) for name in measures),
+                *(quoted(found[name], "\n") if name in found else "-" for name in shown),
             ]
         )
     units = [
         f"{name} ({short_unit(row['unit'])})" if row["unit"] else name
         for name, row in shown.items()
     ]
-    note = "Medians and 68% errors. sample.ecsv has every parameter."
+    note = "Medians and 68% errors, or 95% limits. sample.ecsv has every parameter."
     table = Table("The runs", ["run", *questions, *measures, *units], rows, note)
-    return [table, *([bayes.table(sample["bayes_factors"])] if sample["bayes_factors"] else [])]
+    factors = [bayes.table(sample["bayes_factors"])] if sample["bayes_factors"] else []
+    return [table, *(Table(**each) for each in sample["tables"]), *factors]
 
 
 def _latex(sample: Summary) -> str:
     runs, shown = sample["runs"], _headline(sample)
     measures = _union(map(_measures, runs))
     header = ["Target"]
-    for name, row in shown.items():
-        header.append(latex.symbol(name, row) + f" ({latex.unit(row['unit'])})" * bool(row["unit"]))
+    for name, one in shown.items():
+        header.append(latex.symbol(name, one) + f" ({latex.unit(one['unit'])})" * bool(one["unit"]))
     rows = [
         [
             latex.escape(run["label"]) + "$^*$" * (not run["converged"]),
-            *(
-                latex.estimate(run["parameters"][n]) if n in run["parameters"] else ""
-                for n in shown
-            ),
+            *(latex.estimate(row) if (row := _estimates(run).get(n)) else "" for n in shown),
             *(figures(_measures(run).get(name), ".3f") for name in measures),
         ]
         for run in runs
     ]
-    caption = r"Posterior medians with 68\% intervals."
+    caption = r"Posterior medians with 68\% intervals, or 95\% limits."
     if not all(run["converged"] for run in runs):
-        caption += " $*$: unfinished run, not converged."
+        caption += " $*$: a quick fit or an unfinished run."
     return latex.table(caption, [*header, *map(latex.escape, measures)], rows)
 
 
@@ -165,11 +163,15 @@ def _catalogue(runs: Sequence[Summary]) -> AstropyTable:
         rows[-1].update(
             ln_evidence=evidence.get("log_evidence"), ln_evidence_error=evidence.get("error")
         )
-        for name, row in run["parameters"].items():
+        for name, row in _estimates(run).items():
+            if limit := row.get("limit"):
+                column = f"{name}_{limit['side']}_limit"
+                rows[-1][column], units[column] = limit["value"], row["unit"]
             for level in PERCENTILES:
                 column = name if level == "median" else f"{name}_{level}"
                 rows[-1][column], units[column] = row[level], row["unit"]
-    keys = ("model", "name", "folder", "converged")  # a line that began with '#' would be a comment
+    # The name is not first, as a line that began with '#' would be a comment.
+    keys = ("model", "name", "folder", "converged", "approximate")
     table = AstropyTable({key: [run[key] for run in runs] for key in keys})
     for column in _union(rows):
         values = np.ma.masked_invalid(np.array([row.get(column) for row in rows], float))
