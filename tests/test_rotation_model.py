@@ -227,6 +227,12 @@ def test_fixed_tied_and_bounded_coefficients_are_honoured(make):
     assert evaluate(model, POINT | NOISE | {"v_sys": 10}).log_likelihood == pytest.approx(expected)
 
 
+def test_a_stated_centre_is_given_up_only_if_the_velocities_show_another(make):
+    solid_body = replace(GALAXY, r_turn=300.0, v_max=4000.0, x_c=5.0)
+    for galaxy, centre in ((solid_body, 0), (replace(GALAXY, x_c=5.0), 5)):
+        assert make(300, galaxy).sampled[2].prior.mean == pytest.approx(centre, abs=0.5)
+
+
 @pytest.mark.parametrize("incl", [0, 90])
 def test_a_disc_with_no_velocity_field_is_refused(make, incl):
     with pytest.raises(InputError, match="face-on or edge-on"):

@@ -93,9 +93,9 @@ def velocity_apertures(data: Arrays) -> Apertures:
     return Apertures.at(data["row_positions"], data["row_owner"]).widened(float(data["fibre"]))
 
 
-def integrate(beam: Beam, data: Arrays, *sets: Apertures) -> tuple[Floats, list[Any]]:
-    """Nodes [node, east or north], and for each set a sparse matrix [measurement, node] that
-    turns their surface brightness into what is measured.
+def integrate(beam: Beam, data: Arrays, *sets: Apertures) -> tuple[Floats, Floats, list[Any]]:
+    """Nodes [node, east or north], their areas, and for each set a sparse matrix [measurement,
+    node] that turns their surface brightness into what is measured.
 
     The nodes form a grid along the initial guess's axes, which grows smoothly finer towards its
     centre, so that the trapezoidal rule keeps its accuracy. Only those under a beam are made.
@@ -133,7 +133,7 @@ def integrate(beam: Beam, data: Arrays, *sets: Apertures) -> tuple[Floats, list[
         matrices.append(csr_array((each.shares, (each.owner, members)), shape) @ by_sample)
         start += len(members)
     j, i = np.divmod(cells, len(major))
-    return centre + np.column_stack([major[i], minor[j]]) @ frame, matrices
+    return centre + np.column_stack([major[i], minor[j]]) @ frame, d_major[i] * d_minor[j], matrices
 
 
 def _graded_axis(extent: float, step: float, finest: float, width: float) -> tuple[Floats, Floats]:

@@ -68,7 +68,9 @@ def describe(data: Arrays, model: RotationModel) -> str:
         f"{guess['v_sys']:.0f} km/s, centre {guess['x_c']:.2f} arcsec east and "
         f"{guess['y_c']:.2f} north of the origin.",
         f"Inclination: {np.degrees(np.arccos(axis_ratio)):.0f} deg (axis ratio {axis_ratio:.2f}) "
-        f"from {source}, which centres the default prior.",
+        f"from {source}, which centres the default prior."
+        + (source != "the velocities")
+        * f" A fit to the velocities alone gives {guess['incl']:.0f}.",
         *flags(data),
     ]
     return "\n".join(filter(None, lines))
@@ -104,4 +106,4 @@ def _sources(chosen: dict[str, str], data: Arrays) -> str:
     used = ", ".join(f"{key} = {name}" for key, name in chosen.items() if name)
     unused = ", ".join(map(str, data.get("unused", ())))
     what = "Columns" if data["format"] == "table" else "Images"
-    return f"{what}: {used or 'the first'}; unused: {unused or 'none'}." if used or unused else ""
+    return used and f"{what}: {used}{unused and f'; unused: {unused}'}."

@@ -18,7 +18,7 @@ def check_against_data(config: RotationConfig, data: Arrays) -> None:
         if abs(measured) > RECEDING / 2:
             cause = "it may be another galaxy's, or in another convention (radio or optical)"
         raise InputError(
-            f"{key} = {stated:g} km/s, but the velocities centre on {measured:.0f}: {cause}. "
+            f"{key} = {stated:g} km/s, but the velocities centre on {round(measured)}: {cause}. "
             "Remove the key; target.redshift takes a catalogue's value"
         )
     if measured < RECEDING:

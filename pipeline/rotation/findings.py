@@ -19,11 +19,13 @@ from .field import UNITS
 from .figures import draw_curves, draw_major_axis, draw_maps, draw_residuals
 from .maps import map_hdu
 from .predictions import FEWEST_IN_RING, Fit
+from .priors import expected_shape
 
 CORRELATED = 0.2  # between neighbours: beyond it, and beyond chance, intervals are too narrow
 MANY_OUTLIERS = 0.1
 DWARFED = 2.0  # the residuals' rms over the rotation's
 RADIAL_SIGN = " Radial speeds have the right sign if the side at pa + 90\N{DEGREE SIGN} is farther."
+EDGE_ON = 0.22  # an axis ratio
 NEARBY = 1e-3  # a smaller redshift is not worth a remark
 
 
@@ -166,6 +168,12 @@ def _warnings(fit: Fit) -> Iterator[str]:
             f"No beam was modelled. If it is about {fit.beam:.2g} arcsec wide, as the sampling and "
             f"the noise suggest, the speeds within {fit.untrusted_within:.2g} arcsec cannot be "
             "trusted: they are too low, and so is the inclination. Give data.psf."
+        )
+    if min(model.light.get("axis_ratio", 1), expected_shape(model.config, data)[0]) < EDGE_ON:
+        yield (
+            "The galaxy is nearly edge-on. Sight lines then cross many radii, which a thin disc "
+            "does not describe: its inclination and inner v_rot_sin_i will be too low. Consider "
+            "fixing parameters.incl."
         )
     if fit.centre_modes > 1:
         yield (

@@ -22,6 +22,7 @@ SPEED_SCALE = 300.0  # km/s: the ridge that steadies coefficients with no data
 INDEPENDENT_POINTS = 100  # what a correlated field is taken to be worth, against the weak priors
 MOST_POINTS = 2000  # in the search for the geometry
 OUTLYING = 6.0  # standard deviations
+CLEARLY_BETTER = 1.3  # a ratio of scatters
 LEAST_SCATTER = 0.5  # km/s
 
 
@@ -49,7 +50,7 @@ def initial_guess(data: Arrays, bar: bool = False) -> Arrays:
     median = float(np.median(data["v"]))
     where = Quadrature.at(data["x"], data["y"])
     points = Points(data["x"], data["y"], data["v"] - median, data["dv"], where)
-    geometry, reach = _find_geometry(points.thinned(MOST_POINTS))
+    geometry, reach = _find_geometry(points.thinned(MOST_POINTS), bool(data.get("centred")))
     terms = default_knots(len(points.v))
     circular = Flow("spline", terms, False, 0, reach, reach).design(geometry, points.where)
     coefficients, weights = _fit_robustly(circular, points)
@@ -65,21 +66,29 @@ def initial_guess(data: Arrays, bar: bool = False) -> Arrays:
     }
     if bar:
         guesses["bar_angle"] = _find_bar(points.thinned(MOST_POINTS), geometry, reach)
-    # Rounded, so that another machine's arithmetic gives the same model.
-    rounded = {f"guess_{name}": np.array(float(f"{value:.4g}")) for name, value in guesses.items()}
-    return rounded | {"outlier": outlier, "scatter": scatter.round(2)}
+    return _rounded(guesses) | {"outlier": outlier, "scatter": scatter.round(2)}
 
 
-def smeared_inclination(data: Arrays, where: Quadrature) -> Arrays:
-    """`guess_incl` again, through the beam, which makes a velocity field look more face-on."""
+def through_beam(data: Arrays, where: Quadrature) -> Arrays:
+    """The geometry again. A beam makes a disc look more face-on, and may displace its centre."""
     v = data["v"] - data["guess_v_sys"]
     points = Points(data["x"], data["y"], v, data["dv"], where).thinned(MOST_POINTS)
-    start = {name: float(data[f"guess_{name}"]) for name in ("pa", "x_c", "y_c")} | {"incl": 55.0}
+    start = {"pa": float(data["guess_pa"]), "incl": 55.0}
+    start |= {n: float(data.get(f"light_{n}", data[f"guess_{n}"])) for n in ("x_c", "y_c")}
     reach = float(data["guess_reach"])
-    flow, light = Flow("spline", 4, False, 0, reach, reach), {"h_light": reach / 4}
+    flow = Flow("spline", 4, False, 0, reach, reach)
+    light = {} if "flux" in data else {"h_light": reach / 4}
     weights = _fit_robustly(flow.design(start | light, points.where), points)[1]
-    found = _fit_geometry(flow, points, start, weights, light)
-    return {"guess_incl": np.array(round(found["incl"], 1))}
+    found = _fit_disc(flow, points, start, weights, bool(data["centred"]), light)
+    radii = disc_radii(found | light, where)[~data["outlier"]]
+    # The outermost points also see light from beyond themselves.
+    reach = np.percentile(radii, 99) + data["beam"][0] / 4
+    return _rounded(found | {"pa": found["pa"] % 360, "reach": reach})
+
+
+def _rounded(guesses: Mapping[str, float]) -> Arrays:
+    """So that another machine's arithmetic gives the same model."""
+    return {f"guess_{name}": np.array(float(f"{value:.4g}")) for name, value in guesses.items()}
 
 
 def disc_radii(geometry: Mapping[str, float], where: Quadrature) -> Floats:
@@ -125,7 +134,7 @@ def _fit_robustly(
     return coefficients, weights
 
 
-def _find_geometry(points: Points) -> tuple[dict[str, float], float]:
+def _find_geometry(points: Points, centred: bool) -> tuple[dict[str, float], float]:
     """The disc in circular rotation that fits best, and the radius of the field."""
     middle = np.median(points.positions, axis=0)
     offsets = points.positions - middle
@@ -135,8 +144,30 @@ def _find_geometry(points: Points) -> tuple[dict[str, float], float]:
     start = {"pa": np.degrees(np.arctan2(east, north)), "incl": 55.0}
     start |= {"x_c": middle[0], "y_c": middle[1]}
     flow = Flow("spline", min(5, default_knots(len(offsets))), False, 0, radius, 1.3 * radius)
-    found = _fit_geometry(flow, points, start, weights)
+    found = _fit_disc(flow, points, start, weights, centred, {})
     return found, float(np.percentile(disc_radii(found, points.where), 99))
+
+
+def _fit_disc(
+    flow: Flow,
+    points: Points,
+    start: dict[str, float],
+    weights: Floats,
+    centred: bool,
+    fixed: dict[str, float],
+) -> dict[str, float]:
+    """A stated centre stands unless another fits clearly better: a solid body's may be anywhere."""
+    free = _fit_geometry(flow, points, start, weights, fixed)
+    if not centred or np.hypot(free["x_c"], free["y_c"]) < flow.reach / 10:
+        return free
+    origin, angles = {"x_c": 0.0, "y_c": 0.0}, {name: free[name] for name in ("pa", "incl")}
+    held = _fit_geometry(flow, points, angles, weights, fixed | origin) | origin
+
+    def scatter(geometry: dict[str, float]) -> float:
+        design = flow.design(geometry | fixed, points.where)
+        return _robust_sd(points.v - design @ _fit_robustly(design, points)[0])
+
+    return held if scatter(held) < CLEARLY_BETTER * scatter(free) else free
 
 
 def _fit_geometry(

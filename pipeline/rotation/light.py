@@ -14,6 +14,8 @@ from .kernel import Quadrature
 
 MOST_FITTED = 3000  # fluxes, in the fit of an exponential disc
 ITERATIONS = 60
+WELL_COVERED = 0.2  # of the most that fluxes bear on any node
+HOT_PIXEL = 2.0  # a flux that is more times its model pulls no harder
 BACKGROUND = 0.2  # of the median flux: it keeps the noise of fainter ones from growing
 
 
@@ -21,10 +23,12 @@ def smearing(data: Arrays, light: Mapping[str, float]) -> Quadrature:
     """The mean over each point's beam. With no fluxes, the kernel supplies an exponential disc."""
     beam, apertures = Beam(data), velocity_apertures(data)
     if "flux" not in data:
-        nodes, (weights,) = integrate(beam, data, apertures)
+        nodes, _, (weights,) = integrate(beam, data, apertures)
         return Quadrature.over(nodes, np.ones(len(nodes)), weights)
-    nodes, (weights, blur) = integrate(beam, data, apertures, _flux_apertures(data, data["flux"]))
-    brightness = _deconvolve(data["flux"][:, 2], blur, _exponential(light, nodes))
+    nodes, areas, (weights, blur) = integrate(
+        beam, data, apertures, _flux_apertures(data, data["flux"])
+    )
+    brightness = _deconvolve(data["flux"][:, 2], blur, areas, _exponential(light, nodes))
     return Quadrature.over(nodes, brightness, weights)
 
 
@@ -35,7 +39,7 @@ def fit_exponential(data: Arrays) -> Arrays:
     chosen = data["flux"][np.random.default_rng(0).permutation(len(data["flux"]))[:MOST_FITTED]]
     nodes, flux, blur = chosen[:, :2], chosen[:, 2] / _typical(chosen[:, 2]), None
     if "beam" in data:
-        nodes, (blur,) = integrate(Beam(data), data, _flux_apertures(data, chosen))
+        nodes, _, (blur,) = integrate(Beam(data), data, _flux_apertures(data, chosen))
     reach = float(data["guess_reach"])
 
     def disc(point: Floats) -> dict[str, float]:
@@ -71,7 +75,7 @@ def _exponential(disc: Mapping[str, float], positions: Floats) -> Floats:
     return np.asarray(np.exp(-np.minimum(radius / disc["h"], 30)))
 
 
-def _deconvolve(flux: Floats, blur: Any, start: Floats) -> Floats:
+def _deconvolve(flux: Floats, blur: Any, areas: Floats, start: Floats) -> Floats:
     """Richardson and Lucy's iteration. Detail that the beam has erased stays as in `start`.
 
     A mean over the beam depends chiefly on the light's first moments there, and the blurred
@@ -82,9 +86,10 @@ def _deconvolve(flux: Floats, blur: Any, start: Floats) -> Floats:
     # A faint floor lets light grow where the disc has none, as in a companion or an outer ring.
     brightness += 0.01 * BACKGROUND
     measured = np.maximum(flux + BACKGROUND, BACKGROUND / 2)
+    # Beyond the map's edge, where few fluxes bear on a node, it changes slowly.
     coverage = blur.sum(axis=0)
-    seen = coverage > 0
+    coverage = np.maximum(coverage, WELL_COVERED * areas * np.max(coverage / areas))
     for _ in range(ITERATIONS):
-        ratios = measured / (blur @ brightness + BACKGROUND)
-        brightness[seen] *= (ratios @ blur)[seen] / coverage[seen]
+        ratios = np.minimum(measured / (blur @ brightness + BACKGROUND), HOT_PIXEL)
+        brightness *= 1 + (ratios - 1) @ blur / coverage
     return np.asarray(brightness)

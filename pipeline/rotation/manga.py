@@ -46,7 +46,7 @@ def read_maps_file(config: RotationConfig, hdus: Any) -> Arrays:
     plane = Plane(Path(hdus.filename()), hdus[STARS if STARS in hdus else GAS], hdus[0].header)
     wcs, light = plane.wcs, {}
     if (flux := FLUX[name]) in hdus:
-        flagged = image(f"{flux}_MASK") != 0 if f"{flux}_MASK" in hdus else False
+        flagged = image(f"{flux}_MASK") != 0 if f"{flux}_MASK" in hdus else bins < 0
         light = {
             "flux_image": np.where(flagged, np.nan, image(flux)),
             "chosen_flux": np.array(flux),

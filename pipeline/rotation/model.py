@@ -32,7 +32,7 @@ def read_data(config: RotationConfig) -> Arrays:
 
     from .conflicts import check_against_data
     from .field import read_field
-    from .guess import initial_guess, smeared_inclination
+    from .guess import initial_guess, through_beam
 
     data = read_field(config)
     with threadpool_limits(1):  # on a busy machine, BLAS threads wait seconds for each other
@@ -40,8 +40,8 @@ def read_data(config: RotationConfig) -> Arrays:
         check_against_data(config, data)
         if "flux" in data:
             data |= fit_exponential(data)
-        elif "beam" in data:
-            data |= smeared_inclination(data, smearing(data, {}))
+        if "beam" in data:
+            data |= through_beam(data, smearing(data, _named(data, "light_")))
     return data
 
 
