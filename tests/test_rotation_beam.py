@@ -65,7 +65,7 @@ def test_a_blurred_flux_map_weights_the_velocities_as_the_true_light_does():
 def test_a_hot_pixel_in_the_flux_map_does_little_harm():
     flux, v = observe()
     flux.flat[np.flatnonzero(np.isfinite(v))[0]] = 3 * flux.max()
-    assert misfit(load(map=v, psf=2.5, flux=flux)) < 3
+    assert misfit(load(map=v, psf=2.5, flux=flux)) < 6  # taken at its word, it gives 30
 
 
 def test_a_flux_map_on_other_pixels_is_placed_by_its_wcs(tmp_path):

@@ -1,12 +1,9 @@
 """The numbers that a paper quotes from a rotation curve, in the galaxy's rest frame."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..arrays import Floats
-from ..report.estimates import percentiles
-from ..report.findings import Summary, Table
+from ..report.findings import Derived
 from .predictions import Fit
 
 GRAVITY = 4.300917e-6  # kpc (km/s)^2 / solMass
@@ -14,44 +11,45 @@ OUTER_SHARE = 90  # per cent of the points lie within the outer radius
 STEPS = 200
 
 
-class DerivedQuantity(NamedTuple):
-    draws: Floats
-    unit: str
-    meaning: str
-
-
-def derive(fit: Fit) -> dict[str, DerivedQuantity]:
+def derive(fit: Fit) -> dict[str, Derived]:
     target = fit.model.config.target
     per_arcsec, length = (target.kpc_per_arcsec, "kpc") if target.kpc_per_arcsec else (1, "arcsec")
-    outer = float(np.percentile(fit.disc_radii, OUTER_SHARE))
+    reach = min(fit.radii[-1], np.abs(fit.offsets[0]).max())  # along the major axis
+    outer = float(min(np.percentile(fit.disc_radii, OUTER_SHARE), reach))
     radii = outer * np.linspace(0, 1, STEPS) ** 2
     speeds = fit.profiles(radii)["v_rot"] / fit.data["stretch"]
     peak, r_outer = speeds.max(axis=1), outer * per_arcsec
     found = {
-        "v_peak": DerivedQuantity(peak, "km/s", "The greatest speed within r_outer"),
-        "v_outer": DerivedQuantity(speeds[:, -1], "km/s", "The speed at r_outer"),
-        "r_outer": DerivedQuantity(
-            np.array([r_outer]), length, f"The radius that holds {OUTER_SHARE}% of the points"
+        "v_peak": Derived(peak, "km/s", "The greatest speed within r_outer", r"v_\mathrm{peak}"),
+        "v_outer": Derived(speeds[:, -1], "km/s", "The speed at r_outer", r"v_\mathrm{outer}"),
+        "r_outer": Derived(
+            np.array([r_outer]),
+            length,
+            "The outermost radius that is well sampled",
+            r"r_\mathrm{outer}",
         ),
-        "inner_slope": DerivedQuantity(
+        "inner_slope": Derived(
             peak / 2 / (half_radii(radii, speeds) * per_arcsec),
             f"km/(s {length})",
             "The mean slope from the centre to half of v_peak",
+            r"(\mathrm{d}v/\mathrm{d}r)_0",
         ),
     }
     scale = target.disc_scale or fit.model.light.get("h")
-    if scale and 2.2 * scale <= fit.radii[-1]:
+    if scale and 2.2 * scale <= reach:
         source = "the config or header" if target.disc_scale else "the flux map"
-        found["v_2.2"] = DerivedQuantity(
+        found["v_2.2"] = Derived(
             fit.profiles(np.array([2.2 * scale]))["v_rot"][:, 0] / fit.data["stretch"],
             "km/s",
             f"The speed at 2.2 scale lengths of {scale * per_arcsec:.3g} {length}, from {source}",
+            "v_{2.2}",
         )
     if target.kpc_per_arcsec:
-        found["enclosed_mass"] = DerivedQuantity(
+        found["enclosed_mass"] = Derived(
             speeds[:, -1] ** 2 * r_outer / GRAVITY,
             "solMass",
             "Within r_outer, if it is spherical: v_outer\N{SUPERSCRIPT TWO} r_outer / G",
+            r"M_\mathrm{dyn}",
         )
     return found
 
@@ -63,19 +61,3 @@ def half_radii(radii: Floats, speeds: Floats) -> Floats:
     below, above = speeds[draw, after - 1], speeds[draw, after]
     share = np.divide(half - below, above - below, out=np.ones(len(half)), where=above > below)
     return np.asarray(radii[after - 1] + share * (radii[after] - radii[after - 1]))
-
-
-def summarise(derived: dict[str, DerivedQuantity]) -> Summary:
-    return {name: percentiles(each.draws) | {"unit": each.unit} for name, each in derived.items()}
-
-
-def page_table(derived: dict[str, DerivedQuantity]) -> Table:
-    def value(draws: Floats) -> str:
-        low, median, high = (f"{float(f'{x:.3g}'):g}" for x in np.percentile(draws, [16, 50, 84]))
-        return median if len(draws) == 1 else f"{median} ({low} to {high})"
-
-    rows = [[name, value(each.draws), each.unit, each.meaning] for name, each in derived.items()]
-    note = "Medians and 68% intervals, in the rest frame, without the distance's own error."
-    if "enclosed_mass" not in derived:
-        note += " Give target.distance or target.redshift for kpc and the enclosed mass."
-    return Table("Derived quantities", ["Quantity", "Value", "Unit", "Meaning"], rows, note)

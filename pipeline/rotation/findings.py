@@ -13,8 +13,8 @@ from ..report.estimates import fingerprint, percentiles
 from ..report.findings import Findings, ReportFigure, Summary, Table, Verdict
 from ..report.fitsheader import label
 from ..report.posterior import Posterior
-from . import derived
 from .choices import describe_beam, flags
+from .derived import derive
 from .field import UNITS
 from .figures import draw_curves, draw_major_axis, draw_maps, draw_residuals
 from .maps import map_hdu
@@ -32,10 +32,10 @@ NEARBY = 1e-3  # a smaller redshift is not worth a remark
 def examine(posterior: Posterior) -> Findings:
     fit = Fit(posterior)
     curves = _curve_table(fit)
-    quantities = derived.derive(fit)
-    summary = _summarise(fit, curves) | {"derived": derived.summarise(quantities)}
+    summary = _summarise(fit, curves)
     return Findings(
         summary=summary,
+        derived=derive(fit),
         verdicts=[
             _judge_rotation(fit, curves),
             _judge_beam(fit),
@@ -43,7 +43,7 @@ def examine(posterior: Posterior) -> Findings:
         ],
         warnings=list(_warnings(fit)),
         figures=_figures(fit),
-        tables=[derived.page_table(quantities), _page_table(fit, curves)],
+        tables=[_page_table(fit, curves)],
         files={
             "curves.ecsv": lambda path: curves.write(path, format="ascii.ecsv"),
             "model.fits": lambda path: _write_model(fit, path),

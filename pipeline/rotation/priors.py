@@ -82,7 +82,7 @@ def _orientation(config: RotationConfig, guess: Mapping[str, float], data: Array
 def _centre(guess: Mapping[str, float], centred: bool) -> list[Slot]:
     """`centred` says that the origin is meant as the galaxy's centre."""
     width = max(min(0.5, guess["reach"] / 5), guess["spacing"] / 4)
-    plausible = math.hypot(guess["x_c"], guess["y_c"]) < max(4 * width, guess["reach"] / 5)
+    plausible = math.hypot(guess["x_c"], guess["y_c"]) < max(4 * width, guess["reach"] / 10)
     if centred and plausible:
         priors = dict.fromkeys("xy", _normal(0.0, width))
     else:
