@@ -87,6 +87,9 @@ def kill_repeatedly(folder, kills, seed):
         append_times = forks.RawArray("d", MOST_STEPS)
         child = forks.Process(target=victim, args=(config, run, append_times, patient))
         child.start()
+        # Every other kill waits for a step, or on a busy machine all would fall before the first.
+        while done % 2 and child.is_alive() and not np.frombuffer(append_times).any():
+            time.sleep(0.005)
         deadline = time.monotonic() + (rng.uniform(2.5, 5) if patient else rng.exponential(0.15))
         while time.monotonic() < deadline:
             reads += check_with_emcee(run, expected)

@@ -7,6 +7,7 @@ writer lives, but never that it has died: a lock may not reach this node.
 """
 
 import errno
+import logging
 import os
 import random
 import re
@@ -20,6 +21,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from ..errors import InputError
+
+log = logging.getLogger(__name__)
 
 BEAT_SECONDS = 3.0
 LEASE_SECONDS = 30.0
@@ -111,6 +114,8 @@ def _claims(folder: Path) -> list[Claim]:
 def _set_aside(claim: Claim) -> bool:
     """Remove a dead writer's claim, or refuse. Returns whether its death is only presumed."""
     alive = _is_alive(claim)
+    if alive is None:
+        log.warning("%s was last held by %s; watching for a sign of life", claim.file.parent, claim)
     if alive or (alive is None and _beats(claim.file)):
         raise InputError(
             f"another dustlane is writing to {claim.file.parent} ({claim}); wait for it or stop it"
@@ -124,12 +129,13 @@ def _set_aside(claim: Claim) -> bool:
 
 def _is_alive(claim: Claim) -> bool | None:
     """None if only its beat can tell."""
-    if claim.kernel == _kernel() and (holds := _holds_open(claim)) is not None:
-        return holds
+    holds = _holds_open(claim) if claim.kernel == _kernel() else None
     job, restarts = _job()
-    if job and claim.job == job and claim.restarts < restarts:
-        return None  # this job was requeued, and a lost node's lock can outlast it
-    return True if _is_locked(claim.file) else None
+    # If this job was requeued, the lock of its lost node may still stand.
+    is_predecessor = bool(job) and claim.job == job and claim.restarts < restarts
+    if holds or (not is_predecessor and _is_locked(claim.file)):
+        return True
+    return holds
 
 
 def _holds_open(claim: Claim) -> bool | None:
