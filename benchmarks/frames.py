@@ -36,6 +36,11 @@ def with_stars(source: Path, path: Path, rng: np.random.Generator) -> tuple[np.n
         return np.hypot(sigma, own), light
 
 
+def beyond(psf: np.ndarray, radius: float) -> float:
+    y, x = np.indices(psf.shape) - np.reshape(psf.shape, (2, 1, 1)) // 2
+    return float(psf[np.hypot(x, y) > radius].sum() / psf.sum())
+
+
 def accuracy(lumpy: Path) -> None:
     rng, errors = np.random.default_rng(0), []
     for source in sorted(lumpy.glob("*/[gr].fits")):
@@ -56,10 +61,17 @@ def accuracy(lumpy: Path) -> None:
                 np.median(ratio[seen.good]) - 1,
                 np.median(ratio[seen.good & bright]) - 1,
                 light[seen.good].sum() / light.sum(),
+                beyond(seen.psf, 8) - beyond(true_psf, 8),
             ]
         )
     print(f"{len(errors)} mocks; errors in per cent: mean, rms, worst")
-    names = ("FWHM", "noise", "noise on the bright disc", "starlight left unmasked")
+    names = (
+        "FWHM",
+        "noise",
+        "noise on the bright disc",
+        "starlight left unmasked",
+        "PSF beyond 4 arcsec",
+    )
     for name, error in zip(names, 100 * np.transpose(errors), strict=True):
         print(
             f"{name:26}{error.mean():6.1f}{np.sqrt(np.mean(error**2)):6.1f}{abs(error).max():6.1f}"

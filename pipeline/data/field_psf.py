@@ -90,14 +90,15 @@ def fit_psf(stars: FieldStars) -> FieldPsf | None:
 
 
 class _Fit:
-    """Each star has its own flux, sky plane and small shift, all solved linearly."""
+    """Each star has its own flux, small shift, and sky under its stamp and under its rings."""
 
     def __init__(self, stars: FieldStars, start: StarProfile) -> None:
         self.stars, self.order = stars, 2 if stars.half_light > 1.5 else 3
         x, y = stars.x, stars.y
         in_stamp = np.arange(x.shape[1]) < x.shape[1] - RINGS
         shifts = [start(x - h, y - v) - start(x + h, y + v) for h, v in 0.5 * np.eye(2)]
-        columns = [np.ones(x.shape), *(column * in_stamp for column in (x, y, *shifts))]
+        level = np.ones(x.shape)
+        columns = [level * ~in_stamp, *(column * in_stamp for column in (level, x, y, *shifts))]
         self.others = np.stack(columns, axis=-1)
         self._weigh(stars.errors)
         light = self._solved(start)[0] * self._shape(start)
@@ -129,12 +130,12 @@ class _Fit:
     def best(self, start: StarProfile, free: int) -> tuple[StarProfile, float]:
         """With the first `free` fields fitted; and its chi-square."""
         low = np.array([0.3, 1.5, -0.5, -0.5, 1e-4, 1.5, 1.2, 1e-4, 1.2])[:free]
-        high = np.array([4 * start.core_fwhm, 30, 0.5, 0.5, 0.3, 15, 2.5, 0.5, 5])[:free]
+        high = np.array([4 * start.core_fwhm, 30, 0.5, 0.5, 0.25, 6, 2.5, 0.5, 4])[:free]
 
         def residuals(values: Floats) -> Floats:
             profile = StarProfile(*values)
             # Where no star tells, a wing falls as r^-3.
-            priors = (profile.wing_beta - 1.5) / 0.1, np.log(profile.wing_width / 3)
+            priors = (profile.wing_beta - 1.5) / 0.1, 2 * np.log(profile.wing_width / 3)
             return np.append(self._solved(profile)[1], priors)
 
         scale = np.array([start.core_fwhm, 5, 1, 1, 0.1, 5, 1, 0.3, 2])[:free]

@@ -18,19 +18,20 @@ NARROWEST, WIDEST = 2.5, 80.0  # a mask's radius, in units of the smoothed image
 NUCLEUS = 4.0  # the radius, in the same unit, within which a peak is the galaxy's own
 LEVEL = 0.7  # sigma; a mask ends where its source's light falls off by less than this
 TOLERATED = 0.03  # or by less than this share of the galaxy's light there
+FAINT_WING = 0.07  # the least wing of a star, as a share of its peak at a radius of 1
 ULTRAVIOLET = 3000.0  # Angstrom; below it stars are rare, and a disc is made of knots
 # By how much a peak must outshine what lies around it:
 POINT_LIKE = 3.0
-ON_DISC = 1.4  # to be a star in front of a disc of old stars
-IN_PLANE = 2.0  # or of its mid-plane, where its own knots lie
 CLOSE = 1.3  # to be a source of its own, close to the galaxy
+# The share of the light at its place that makes a point source a star in front of a disc:
+ON_DISC, IN_PLANE = 0.15, 0.3  # in the mid-plane lie the disc's own knots
 SPIKED = 200.0  # sigma; fainter stars are not searched for spikes
 RUNGS = 4  # rings to each factor of 1.5 in radius
 ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 
 
 class Peaks(NamedTuple):
-    """Local maxima well above the sky, brightest first."""
+    """Local maxima well above the sky."""
 
     smoothed: Smoothed
     bins: tuple[np.ndarray, np.ndarray]  # rows and columns
@@ -40,11 +41,17 @@ class Peaks(NamedTuple):
         highest = smoothed.rate == ndimage.maximum_filter(smoothed.rate, 3)
         y, x = np.nonzero(highest if spared is None else highest & ~spared)
         found = cls(smoothed, (y, x))
-        found = found.where(found.above(smoothed.sky[y, x]))
-        return found.where(np.argsort(-found.excess, kind="stable"))
+        return found.where(found.above(smoothed.sky[y, x]))
 
     def where(self, chosen: np.ndarray) -> "Peaks":
         return Peaks(self.smoothed, (self.bins[0][chosen], self.bins[1][chosen]))
+
+    def joined(self, other: "Peaks") -> "Peaks":
+        y, x = np.hstack([self.bins, other.bins])
+        return Peaks(self.smoothed, (y, x))
+
+    def distance(self, pixel: Floats) -> Floats:
+        return np.asarray(np.hypot(*self.pixels - pixel[:, None]))
 
     @property
     def pixels(self) -> Floats:
@@ -87,9 +94,9 @@ def find_neighbours(observation: Observation, target: ImageTarget | None = None)
     """
     shape, image = observation.data.shape, Binned.of(observation, step=1)
     sharp = Smoothed(image, max(image.blur, 1.0), sky_plane(observation))
-    peaks = Peaks.of(sharp, image.present & ~observation.good)
-    nucleus = NUCLEUS * sharp.resolution
-    peaks = peaks.where(np.hypot(*peaks.pixels - observation.centre[:, None]) > nucleus)
+    masked, nucleus = image.present & ~observation.good, NUCLEUS * sharp.resolution
+    peaks = Peaks.of(sharp, masked)
+    peaks = peaks.where(peaks.distance(observation.centre) > nucleus)
     old_stars = observation.wavelength > ULTRAVIOLET
     point_like = peaks.stand_out(POINT_LIKE)
     if old_stars:
@@ -100,38 +107,59 @@ def find_neighbours(observation: Observation, target: ImageTarget | None = None)
         return observation.without(covered_by(_circles(peaks.where(stars)), shape))
 
     # Point sources go first, since a bright one would swallow a faint galaxy's outline.
-    cleared = without(point_like)
+    cleared, star = without(point_like), point_like
     galaxy, outskirts = _galaxy(cleared, target, image.blur)
-    if old_stars:
-        plane = _stretched(galaxy, 2, 0.4).radius(*peaks.pixels) < 1
-        star = point_like | peaks.stand_out(np.where(plane, IN_PLANE, ON_DISC))
-    else:
+    if not old_stars:
         body = covered_by([galaxy], shape) & cleared.good
         brightest = np.max((sharp.rate - sharp.sky)[body], initial=0)
         star = point_like & (peaks.excess > POINT_LIKE * brightest)
         in_line = _stretched(galaxy, 3, 1).radius(*peaks.pixels) < 1
         if (knots := point_like & in_line & ~star).any():
             galaxy, outskirts = _galaxy(without(point_like & ~knots), target, image.blur)
-    inside = galaxy.radius(*peaks.pixels) < 1
     outskirts = _stretched(outskirts, 1.4, 1)  # a disc's faint ends may break up
-    star &= np.hypot(*peaks.pixels - galaxy.centre[:, None]) > nucleus
+    inside = galaxy.radius(*peaks.pixels) < 1
+    star = star & (peaks.distance(galaxy.centre) > nucleus)
     sources = peaks.where(np.where(inside, star, point_like | _apart(peaks, galaxy)))
-    shapes = _circles(sources, outskirts)
-    bright = sources.above(sharp.sky[sources.bins], SPIKED)
-    for centre in sources.where(bright & sources.stand_out(ON_DISC)).pixels.T:
-        shapes += spikes(sharp, centre, galaxy)
-    shapes += _elongated(sharp, outskirts.padded(nucleus))
+    if old_stars:
+        sources = sources.joined(_in_front(sharp, masked, galaxy, outskirts))
 
-    # Faint and diffuse sources show once the rest is gone.
-    step = int(2 * sharp.width)
-    image = Binned.of(observation.without(covered_by(shapes, shape)), step=step)
-    if not image.exposure.any():
-        return shapes
-    wide = Smoothed(image, 3 * sharp.width / step, sharp.plane)
-    peaks = Peaks.of(wide, image.exposure == 0)
-    in_plane = _stretched(galaxy, 2, 1)
-    outside = np.minimum(galaxy.radius(*peaks.pixels), in_plane.radius(*peaks.pixels)) >= 1
-    return shapes + _circles(peaks.where(outside & _apart(peaks, galaxy)), outskirts)
+    shapes = _circles(sources, outskirts)
+    bright = sources.above(sharp.sky[sources.bins], SPIKED) & sources.stand_out(CLOSE)
+    centres = {tuple(each.centre) for each in shapes}
+    for centre in sorted(centres.intersection(map(tuple, sources.where(bright).pixels.T))):
+        shapes += spikes(sharp, np.array(centre), galaxy)
+    shapes += _elongated(sharp, outskirts.padded(nucleus))
+    cleared = observation.without(covered_by(shapes, shape))
+    return shapes + _diffuse(cleared, sharp, galaxy, outskirts)
+
+
+def _in_front(sharp: Smoothed, masked: Bools, galaxy: Ellipse, outskirts: Ellipse) -> Peaks:
+    """Stars on the galaxy, by the curvature of their light: on its slopes they make no peak."""
+    heights = sharp.sharpness()
+    found = (heights == ndimage.maximum_filter(heights, 5)) & ~ndimage.maximum_filter(masked, 5)
+    found &= heights > 1.5 * DETECTED * np.sqrt(
+        sharp.variance * (sharp.sky if sharp.poisson else 1)
+    )
+    y, x = np.nonzero(found & sharp.image.present & covered_by([outskirts], found.shape))
+    peaks = Peaks(sharp, (y, x))
+    plane = _stretched(galaxy, 2, 0.4).radius(x, y) < 1
+    nucleus = NARROWEST * sharp.resolution
+    apart = np.minimum(peaks.distance(galaxy.centre), peaks.distance(sharp.image.target)) > nucleus
+    return peaks.where(apart & (heights[y, x] > np.where(plane, IN_PLANE, ON_DISC) * peaks.excess))
+
+
+def _diffuse(
+    cleared: Observation, sharp: Smoothed, galaxy: Ellipse, outskirts: Ellipse
+) -> list[Ellipse]:
+    """Faint and extended sources, which show once the rest is gone."""
+    if not cleared.good.any():
+        return []
+    image = Binned.of(cleared, step=int(2 * sharp.width))
+    peaks = Peaks.of(
+        Smoothed(image, 3 * sharp.width / image.step, sharp.plane), image.exposure == 0
+    )
+    outside = _stretched(galaxy, 2, 1).radius(*peaks.pixels) >= 1
+    return _circles(peaks.where(outside & _apart(peaks, galaxy)), outskirts)
 
 
 def _galaxy(
@@ -161,13 +189,14 @@ def _stretched(ellipse: Ellipse, along: float, across: float) -> Ellipse:
 
 
 def _apart(peaks: Peaks, galaxy: Ellipse) -> Bools:
-    close = np.hypot(*peaks.pixels - galaxy.centre[:, None]) < 1.5 * galaxy.semi_axes[1]
+    close = peaks.distance(galaxy.centre) < 1.5 * galaxy.semi_axes[1]
     return peaks.stand_out(np.where(close, CLOSE, 1.0))
 
 
 def _circles(peaks: Peaks, galaxy: Ellipse | None = None) -> list[Ellipse]:
     """One for each peak that does not lie well within a brighter one's."""
     image, resolution = peaks.smoothed.image, peaks.smoothed.resolution
+    peaks = peaks.where(np.argsort(-peaks.excess, kind="stable"))
     taken = np.zeros(image.data.shape, bool)
     circles = []
     for y, x, radius in zip(*peaks.bins, _radii(peaks, galaxy), strict=True):
@@ -184,25 +213,27 @@ def _radii(peaks: Peaks, galaxy: Ellipse | None) -> Floats:
     rungs = int(RUNGS * np.log(WIDEST / NARROWEST) / np.log(1.5))
     ladder = NARROWEST * 1.5 ** (np.arange(rungs) / RUNGS)
     radii = np.full(peaks.excess.size, ladder[-1])
-    # A galaxy's own light never levels off, but a star's wings fall about as r^-3.
+    # A galaxy's own light never levels off, so on it a source is taken to fall like a star, or
+    # like r^-3 if the PSF has no wings. A broad one may fall as slowly as r^-1.5.
+    falls = np.maximum(smoothed.star(ladder) - smoothed.star(1.5 * ladder), FAINT_WING / ladder**3)
     first = _median(peaks.rings(smoothed.rate, ladder[:1]))[:, 0] - smoothed.sky[peaks.bins]
-    compact = first < peaks.excess / POINT_LIKE
-    distance = np.zeros(radii.size) if galaxy is None else galaxy.radius(*peaks.pixels)
-    steep = distance < np.where(compact, 2, 1)
     disc = peaks.ridge(2 * NARROWEST)
-    bright = peaks.excess > POINT_LIKE**2 * disc  # and maybe saturated
-    wing = np.maximum(peaks.excess - disc, 0) * np.where(bright, 1, 0.3)
+    height = np.maximum(peaks.excess - disc, 0)
+    broad = height * (first - disc > height / 4)
+    distance = np.zeros(radii.size) if galaxy is None else galaxy.radius(*peaks.pixels)
+    on_galaxy = distance < np.where(first < peaks.excess / POINT_LIKE, 2, 1)
     growing = np.arange(radii.size)
-    for radius in ladder:
+    for radius, fall in zip(ladder, falls, strict=True):
         left = peaks.where(growing)
         sky, pair = smoothed.sky[left.bins], radius * np.array([1, 1.5])
         inner, outer = np.fmax(_median(left.rings(smoothed.rate, pair)).T, sky)
-        most = wing[growing] / radius**3
-        inner = np.where(steep[growing], outer + np.clip(inner - outer, most / 10, most), inner)
+        most = broad[growing] * (ladder[0] / radius) ** 1.5
+        own = np.maximum(fall * height[growing], np.minimum(inner - outer, most))
+        inner = np.where(on_galaxy[growing], outer + own, inner)
         variance = _median(left.rings(smoothed.variance, pair[:1]))[:, 0]
         variance = np.fmin(variance, smoothed.variance[left.bins])
         level = smoothed.significance(outer, inner, variance) < LEVEL
-        level |= steep[growing] & (inner - outer < TOLERATED * (outer - sky))
+        level |= on_galaxy[growing] & (inner - outer < TOLERATED * (outer - sky))
         radii[growing[level]], growing = radius, growing[~level]
         if not growing.size:
             break

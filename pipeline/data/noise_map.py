@@ -17,8 +17,8 @@ UNEVEN = 0.08  # boxes whose noise differs by a larger share show that it does
 FEWEST_PAIRS = 200
 SKY_LEFT_IN = 10.0  # sigma; a sky this high was not subtracted
 RESAMPLED = 0.8  # below this share of the sky's variance, the finest detail was smoothed
-# Applied along both axes, this passes only what is finer than any PSF.
-HIGH_PASS = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
+# Applied along both axes, this passes little but what is finer than the PSF.
+HIGH_PASS = np.array([1, -2, 1]) / np.sqrt(6)
 
 
 class MeasuredNoise(NamedTuple):

@@ -1,6 +1,7 @@
 """An image binned and smoothed, its sky plane, and how far it stands above that."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,7 +29,7 @@ class Binned:
     step: int  # pixels to a bin's side
     first: Floats  # the pixel at the first bin's centre
     target: Floats  # in bins
-    blur: float  # the sigma of the PSF's core, in bins
+    psf: Floats  # on the pixels
 
     @classmethod
     def of(cls, observation: Observation, half_side: float = np.inf, step: int = 0) -> Self:
@@ -48,7 +49,7 @@ class Binned:
             step,
             first,
             (observation.centre - first) / step,
-            core_width(observation.psf) / step,
+            observation.psf,
         )
 
     @classmethod
@@ -57,7 +58,14 @@ class Binned:
         step, good = _step(pixels.size), np.isfinite(pixels)
         counts, first = box_sums(good.astype(float), step), np.full(2, (step - 1) / 2)
         data = box_sums(np.where(good, pixels, 0), step)
-        return cls(data, counts, counts * sigma**2, counts > 0, step, first, -first / step, 0.0)
+        return cls(
+            data, counts, counts * sigma**2, counts > 0, step, first, -first / step, np.ones((1, 1))
+        )
+
+    @cached_property
+    def blur(self) -> float:
+        """The sigma of the PSF's core, in bins."""
+        return core_width(self.psf) / self.step
 
     @property
     def offsets(self) -> tuple[Floats, Floats]:
@@ -145,6 +153,28 @@ class Smoothed:
         seen, expected = (np.sqrt(np.maximum(r, 0) / variance + 3 / 8) for r in (rate, background))
         return np.asarray(2 * (seen - expected))
 
+    def star(self, radii: Floats) -> Floats:
+        """A point source's height at these radii, in resolutions, over its peak."""
+        psf, width = self.image.psf, self.width * self.image.step
+        seen = ring_means(blur(np.pad(psf, int(4 * width)), width))
+        reach = radii * self.resolution * self.image.step
+        return np.asarray(np.interp(reach, np.arange(seen.size), seen / seen[0], right=0))
+
+    def sharpness(self) -> Floats:
+        """The height of the point source that would curve the rate as it curves least.
+
+        Along a ridge, such as a disc, that is 0.
+        """
+        yy, xx = (ndimage.correlate1d(self.rate, [1, -2, 1], axis) for axis in (0, 1))
+        xy = np.gradient(np.gradient(self.rate, axis=0), axis=1)
+        least = -(xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)
+        seen = blur(np.pad(self.image.psf, 1 + int(4 * self.width)), self.width)
+        row, column = np.array(seen.shape) // 2
+        beside = (
+            seen[row, column - 1 : column + 2 : 2] + seen[row - 1 : row + 2 : 2, column]
+        ).mean()
+        return np.asarray(least / (2 - beside / seen[row, column]))
+
     def _correlation(self) -> float:
         """By how much smoothed noise exceeds that of independent pixels, as after resampling."""
         lag = int(np.ceil(4 * self.width))
@@ -171,6 +201,13 @@ class Smoothed:
 def sky_plane(observation: Observation) -> SkyPlane:
     image = Binned.of(observation)
     return Smoothed(image, max(image.blur, 1.0)).plane
+
+
+def ring_means(stamp: Floats) -> Floats:
+    """At each whole radius from the middle pixel."""
+    y, x = np.indices(stamp.shape)
+    ring = np.rint(np.hypot(y - stamp.shape[0] // 2, x - stamp.shape[1] // 2)).astype(int).ravel()
+    return np.asarray(np.bincount(ring, stamp.ravel()) / np.bincount(ring))
 
 
 def blur(image: Floats | Bools, width: float) -> Floats:

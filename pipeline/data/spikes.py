@@ -19,7 +19,8 @@ ALONG_DISC = np.radians(15)
 
 def spikes(smoothed: Smoothed, star: Floats, galaxy: Ellipse) -> list[Ellipse]:
     """A thin ellipse for each narrow ridge that runs through the star, and shows on both sides."""
-    heights = np.median(_ridges(smoothed, star, ANGLES, SEARCHED), axis=-1).min(axis=0)
+    sides = np.median(_ridges(smoothed, star, ANGLES, SEARCHED), axis=-1)
+    heights = np.minimum(sides.mean(axis=0), 4 * sides.min(axis=0))
     heights -= np.median(heights)
     floor = max(SEEN, 4 * MAD_TO_SIGMA * np.median(abs(heights)))
     found = (heights > floor) & (heights == ndimage.maximum_filter1d(heights, 15, mode="wrap"))

@@ -16,6 +16,7 @@ STAMP = 5.0  # in half-light radii: within this a star's pixels are taken one by
 WINGS = 50.0  # and out to this as rings
 FARTHEST = 150  # pixels
 RINGS, SECTORS = 14, 8
+UNEVEN = 3.0  # a galaxy's light errs alike in many rings, so each gets this multiple of its error
 
 
 class FieldStars(NamedTuple):
@@ -104,35 +105,37 @@ def _samples(
     outer = max(min(WINGS * size, FARTHEST), 2 * inner)
     rows, columns = (np.arange(-int(outer), int(outer) + 1) + round(c) for c in (y, x))
     box = np.ix_(rows.clip(0, pixels.shape[0] - 1), columns.clip(0, pixels.shape[1] - 1))
-    own = (box[0] == rows[:, None]) & (box[1] == columns) & np.isin(segments[box], (0, label))
+    own = (box[0] == rows[:, None]) & (box[1] == columns)
     values, errors = pixels[box], sigma[box]
     own &= np.isfinite(values + errors)
     dx, dy = np.meshgrid(columns - x, rows - y)
     radius = np.hypot(dx, dy)
 
     stamp = np.hypot(*np.meshgrid(columns - round(x), rows - round(y))) <= inner
-    kept = own[stamp] & (not saturated)
-    core = (
-        dx[stamp],
-        dy[stamp],
-        np.where(kept, values[stamp], 0),
-        np.where(kept, errors[stamp], np.inf),
-    )
+    rings = _rings(dx, dy, np.where(own & ~stamp, values, np.nan), errors, inner, outer)
+    # What makes the innermost ring uneven, such as a galaxy, curves the stamp's sky too.
+    uneven = rings[3, 0] if np.isfinite(rings[3, 0]) else 0
+    kept = (own & np.isin(segments[box], (0, label)))[stamp] & (not saturated)
+    errors = np.where(kept, np.hypot(errors[stamp], uneven), np.inf)
+    return np.hstack([[dx[stamp], dy[stamp], np.where(kept, values[stamp], 0), errors], rings])
 
-    edges = np.geomspace(inner, outer, RINGS + 1)
-    ring = np.where(own & ~stamp, np.digitize(radius, edges), 0)
-    sector = (np.arctan2(dy, dx) / (2 * np.pi) * SECTORS // 1).astype(int) % SECTORS
-    rings = np.array(
-        [np.sqrt(edges[1:] * edges[:-1]), *np.zeros((2, RINGS)), np.full(RINGS, np.inf)]
-    )
+
+def _rings(
+    x: Floats, y: Floats, values: Floats, errors: Floats, inner: float, outer: float
+) -> Floats:
+    """Medians ignore spikes and faint neighbours. A star's light is the same in all directions,
+    so what differs between a ring's sectors is a galaxy's, and counts as the ring's error."""
+    radius, edges = np.hypot(x, y), np.geomspace(inner, outer, RINGS + 1)
+    ring = np.where(np.isnan(values), 0, np.digitize(radius, edges)) - 1
+    sector = (np.arctan2(y, x) / (2 * np.pi) * SECTORS // 1).astype(int) % SECTORS
+    rings = np.array([edges[1:], *np.zeros((2, RINGS)), np.full(RINGS, np.inf)])
     for k in range(RINGS):
-        at = ring == k + 1
+        at = ring == k
         light, where = values[at], sector[at]
-        # Medians ignore spikes and faint neighbours, and opposite sectors cancel a gradient.
-        parts = [np.median(light[where == s]) if s in where else np.nan for s in range(SECTORS)]
-        pairs = np.reshape(parts, (2, -1)).mean(axis=0)
-        if (pairs := pairs[np.isfinite(pairs)]).size > 1:
+        parts = [np.median(light[where == each]) for each in np.unique(where)]
+        if len(parts) > SECTORS / 2:
             noise = 1.25 * np.median(errors[at]) / np.sqrt(light.size)
-            error = max(noise, np.std(pairs, ddof=1) / np.sqrt(pairs.size))
-            rings[:, k] = np.median(radius[at]), 0, np.median(pairs), error
-    return np.concatenate([core, rings], axis=1)
+            uneven = max(np.var(parts, ddof=1) - 2 * SECTORS * noise**2, 0)
+            error = np.sqrt(noise**2 + UNEVEN**2 * uneven)
+            rings[:, k] = np.median(radius[at]), 0, np.median(parts), error
+    return rings

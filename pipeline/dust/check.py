@@ -11,7 +11,7 @@ from ..arrays import Arrays, Floats
 from ..data.measure import Measurement, measure
 from ..data.observation import Observation
 from ..data.psf import FWHM_PER_SIGMA, core_width
-from ..data.smoothing import Binned, SkyPlane, Smoothed
+from ..data.smoothing import Binned, SkyPlane, Smoothed, ring_means
 from ..drafts import Inspection
 from ..inference import priors
 from ..report.sky import draw_compass, show_image
@@ -166,9 +166,7 @@ def _draw_noise(axes: Any, observation: Observation, unit: str) -> None:
 
 def _draw_psf(axes: Any, observation: Observation) -> None:
     psf = observation.psf
-    y, x = np.indices(psf.shape)
-    ring = np.rint(np.hypot(y - psf.shape[0] // 2, x - psf.shape[1] // 2)).astype(int).ravel()
-    profile = np.bincount(ring, psf.ravel()) / np.bincount(ring) / psf.max()
+    profile = ring_means(psf) / psf.max()
     radii = np.arange(profile.size, dtype=float)
     gaussian = np.exp(-((radii / core_width(psf)) ** 2) / 2)
     radii *= observation.pixel_scale
