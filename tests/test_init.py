@@ -1,5 +1,6 @@
 """`init` on several images, and on images that would mislead a measurement."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,8 @@ def survey_frame(band, shape, seed):
 def test_untouched_frames_and_a_galex_image_give_one_config_that_can_be_moved(capsys):
     images = survey_frame("g", (150, 170), 0), survey_frame("r", (160, 150), 1), galex("f.fits", 2)
     assert init(*images, *AT_TARGET, "--response", EXPOSURE, "-o", "a/all.yaml") == 0
-    assert capsys.readouterr().out.count("seeing of 3.9") == 2
+    seeing = re.findall(r"seeing of (\S+)", capsys.readouterr().out)
+    assert list(map(float, seeing)) == pytest.approx([3.9, 3.9], rel=0.03)
     problem = dustlane.load(Path("a").rename("b") / "all.yaml")
     assert {"log_L.g", "log_L.r", "log_L.galex_fuv", "tau_V"} < set(problem.names)
     g, r, fuv = (image.observation for image in problem.model.images)

@@ -12,6 +12,7 @@ FEWEST = 2  # stars
 MISFIT = 0.03  # the share by which a real star may differ from the model, sample by sample
 OUTLIER = 3.0  # a source that fits this many times worse than most is no single star
 SEEN = 15.0  # the gain in chi-square that a wing or a shoulder must bring
+CORE, WINGED = 4, 7  # how many of a profile's fields describe it so far
 ENCLOSED = 0.998  # the stamp ends where it holds this share, or where the rings did
 
 
@@ -69,24 +70,25 @@ class FieldPsf(NamedTuple):
 def fit_psf(stars: FieldStars) -> FieldPsf | None:
     """None if too few sources agree with one profile."""
     profile = StarProfile(1.6 * stars.half_light)
-    for _ in range(3):
-        if stars.unsaturated.sum() < FEWEST:
+    for attempt in range(4):
+        if (count := int(stars.unsaturated.sum())) < FEWEST:
             return None
         fit = _Fit(stars, profile)
-        profile = fit.best(profile, 4)[0]
-        stars = fit.recentred(profile)
-    if (count := int(stars.unsaturated.sum())) < FEWEST:
-        return None
-    fit = _Fit(stars, profile)
-    profile, cost = fit.best(profile, 4)
-    winged = fit.best(profile._replace(wing_share=0.03), 7)
-    full = fit.best(profile._replace(beta=6, wing_share=0.03, shoulder_share=0.2), 9)
-    free = 4
-    for count_free, (richer, richer_cost) in ((7, winged), (9, full)):
-        if cost - richer_cost > SEEN:
-            profile, cost, free = richer, richer_cost, count_free
-    profile = _Fit(stars, profile).best(profile, free)[0]
+        profile = _simplest(fit, profile) if attempt else fit.best(profile, CORE)[0]
+        stars = fit.recentred(profile, judged=attempt > 0)
     return FieldPsf(_stamp(profile, min(WINGS * stars.half_light, FARTHEST)), profile, count)
+
+
+def _simplest(fit: "_Fit", start: StarProfile) -> StarProfile:
+    """With a wing, and then a shoulder, only if the stars call for them."""
+    core = StarProfile(*start[:CORE])
+    profile, cost = fit.best(core, CORE)
+    winged = core._replace(wing_share=0.03)
+    for first, free in ((winged, WINGED), (winged._replace(beta=6, shoulder_share=0.2), len(core))):
+        richer, richer_cost = fit.best(first, free)
+        if cost - richer_cost > SEEN:
+            profile, cost = richer, richer_cost
+    return profile
 
 
 class _Fit:
@@ -152,8 +154,8 @@ class _Fit:
         )
         return StarProfile(*found.x.tolist()), 2 * float(found.cost)
 
-    def recentred(self, profile: StarProfile) -> FieldStars:
-        """The sources that the profile fits, each about its own centre."""
+    def recentred(self, profile: StarProfile, judged: bool) -> FieldStars:
+        """Each source about its own centre; if `judged`, only those that the profile fits."""
         stars = self.stars
         flux, residuals = self._solved(profile)
         left = (stars.values - flux * self._shape(profile)) * self.weights
@@ -164,10 +166,10 @@ class _Fit:
         # A misfit counts where the star's light is: the sky around would dilute it.
         lit = np.clip(flux * self._shape(profile) * self.weights, 0, 3) ** 2
         misfit = np.sum(lit * residuals**2, axis=1) / np.maximum(lit.sum(axis=1), 1e-300)
-        kept = (flux[:, 0] > 0) & (misfit < OUTLIER * max(np.median(misfit[stars.unsaturated]), 1))
-        return FieldStars(
-            x[kept], y[kept], stars.values[kept], stars.errors[kept], stars.half_light
-        )
+        limit = OUTLIER * max(np.median(misfit[stars.unsaturated]), 1) if judged else np.inf
+        kept = (flux[:, 0] > 0) & (misfit < limit)
+        arrays = x, y, stars.values, stars.errors, stars.unsaturated
+        return FieldStars._make([*(array[kept] for array in arrays), stars.half_light])
 
 
 def _stamp(profile: StarProfile, reach: float) -> Floats:

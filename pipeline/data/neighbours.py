@@ -233,7 +233,9 @@ def _radii(peaks: Peaks, galaxy: Ellipse | None) -> Floats:
         variance = _median(left.rings(smoothed.variance, pair[:1]))[:, 0]
         variance = np.fmin(variance, smoothed.variance[left.bins])
         level = smoothed.significance(outer, inner, variance) < LEVEL
-        level |= on_galaxy[growing] & (inner - outer < TOLERATED * (outer - sky))
+        level |= on_galaxy[growing] & (
+            inner - outer < TOLERATED * np.fmax(outer - sky, disc[growing])
+        )
         radii[growing[level]], growing = radius, growing[~level]
         if not growing.size:
             break

@@ -40,7 +40,8 @@ def measure_noise(pixels: Floats) -> MeasuredNoise:
     y, x = np.ogrid[: pixels.shape[0], : pixels.shape[1]]
     light = _smooth(pixels, 1.0) - (plane.level + plane.slope_x * x + plane.slope_y * y)
     broad = _smooth(light, 2.5)
-    blank = _blank(light, broad)
+    first = _sky_sigma(_steps(pixels), rough)
+    blank = _blank(light / first, broad / first)
     sky = _sky_sigma(_steps(np.where(blank, pixels, np.nan)), rough)
     stars = ndimage.maximum_filter(light - broad > 0.3 * abs(broad) + 2 * sky, 7)
     typical = float(np.median(sky))
@@ -49,8 +50,8 @@ def measure_noise(pixels: Floats) -> MeasuredNoise:
     if level > SKY_LEFT_IN * typical and _mean_power(detail[blank]) < RESAMPLED:
         growth = 1 / level  # the sky's photons tell more than detail that resampling has dimmed
     else:
-        growth = _growth(detail, light * (typical / sky) ** 2, blank)
-    sigma = np.sqrt(sky**2 + growth * typical**2 * np.maximum(light, 0))
+        growth = _growth(detail, light, blank)
+    sigma = sky * np.sqrt(1 + growth * np.maximum(light, 0))
     return MeasuredNoise(sigma, typical, 1 / (growth * typical**2) if growth else np.inf)
 
 
@@ -101,7 +102,7 @@ def _sky_sigma(steps: Floats, rough: float) -> Floats:
         if known.sum() < 4 or np.quantile(abs(boxes[known] / overall - 1), 0.9) < UNEVEN:
             sigma = np.full(steps.shape, overall)
         else:
-            nearest = ndimage.distance_transform_edt(~known, False, False, True)
+            nearest = ndimage.distance_transform_edt(~known, return_indices=True)[1]
             zoomed = ndimage.zoom(
                 boxes[tuple(nearest)], BOX, order=1, mode="nearest", grid_mode=True
             )

@@ -109,6 +109,9 @@ def _trace(smoothed: Smoothed) -> Outline | None:
     centre = image.target if cut else _centre_of_symmetry(body, image.target)
     weights = _symmetric_part(body, centre, image)
     edge, light = (Ellipse.of(w, centre if cut else None) for w in (weights, weights * excess))
+    centred = bool(edge.radius(*image.target) < 0.5)
+    if filled and not centred:
+        return None
     if _on_a_slope(excess, smoothed.covered, edge) or _elsewhere(light, smoothed):
         return None
     outskirts = Ellipse.of(_symmetric_part(above(FAINTEST * half_light), centre, image), centre)
@@ -119,7 +122,7 @@ def _trace(smoothed: Smoothed) -> Outline | None:
         image.in_pixels(light),
         _ends_seen(edge, image),
         float(significance[weights > 0].max()),
-        bool(edge.radius(*image.target) < 0.5),
+        centred,
     )
 
 
@@ -144,7 +147,7 @@ def _on_a_slope(excess: Floats, covered: Bools, edge: Ellipse) -> bool:
     y, x = np.nonzero(covered)
     radius = edge.radius(x, y)
     inner, rim = (excess[y, x][ring] for ring in (radius < 0.5, (radius > 0.8) & (radius < 1.2)))
-    return bool(inner.size and rim.size and inner.mean() < np.quantile(rim, 0.75))
+    return bool(inner.size and rim.size and inner.mean() < np.quantile(rim, 0.85))
 
 
 def _centre_of_symmetry(pixels: Bools, target: Floats) -> Floats:

@@ -135,7 +135,7 @@ class Smoothed:
         self.rate = blur(image.data, width) / exposure
         variance = image.exposure if image.variance is None else image.variance
         # A Gaussian's square is a narrower Gaussian. For counts this is the variance per unit rate.
-        squares = blur(variance, width / 2**0.5) / (4 * np.pi * width**2)
+        squares = blur(variance, width / 2**0.5, 4 * 2**0.5) / (4 * np.pi * width**2)
         self.variance = np.where(self.covered, np.maximum(squares, 1e-300) / exposure**2, np.inf)
         if not self.poisson:
             self.variance *= self._correlation() ** 2
@@ -210,10 +210,12 @@ def ring_means(stamp: Floats) -> Floats:
     return np.asarray(np.bincount(ring, stamp.ravel()) / np.bincount(ring))
 
 
-def blur(image: Floats | Bools, width: float) -> Floats:
-    """By a Gaussian, with nothing beyond the edges."""
+def blur(image: Floats | Bools, width: float, reach: float = 4) -> Floats:
+    """By a Gaussian of at least `reach` sigma, with nothing beyond the edges."""
     if width < 6:
-        return np.asarray(ndimage.gaussian_filter(image, width, output=float, mode="constant"))
+        return np.asarray(
+            ndimage.gaussian_filter(image, width, 0, float, "constant", truncate=reach)
+        )
     padded = [fft.next_fast_len(side + int(6 * width), real=True) for side in image.shape]
     spectrum = ndimage.fourier_gaussian(fft.rfft2(image.astype(float), padded), width, padded[1])
     return np.asarray(fft.irfft2(spectrum, padded)[: image.shape[0], : image.shape[1]])

@@ -5,12 +5,13 @@ from scipy import ndimage
 
 from ..arrays import Floats
 from .ellipses import Ellipse
-from .smoothing import MAD_TO_SIGMA, Smoothed
+from .smoothing import Smoothed
 
 # Lengths are in units of the smoothed image's resolution.
 SEARCHED = np.arange(6.0, 25.0)  # where the spikes are looked for
 TRACED = np.arange(6.0, 200.0)
 FLANK = 3.0  # a spike is compared with what lies this far to either side
+WIDTH = 2.0  # to either side, of its mask
 ANGLES = np.radians(np.arange(0, 180, 1.5))
 SEEN = 1.5  # sigma; the median height of a spike where it is looked for
 FADED = 0.7  # and where it ends
@@ -21,9 +22,7 @@ def spikes(smoothed: Smoothed, star: Floats, galaxy: Ellipse) -> list[Ellipse]:
     """A thin ellipse for each narrow ridge that runs through the star, and shows on both sides."""
     sides = np.median(_ridges(smoothed, star, ANGLES, SEARCHED), axis=-1)
     heights = np.minimum(sides.mean(axis=0), 4 * sides.min(axis=0))
-    heights -= np.median(heights)
-    floor = max(SEEN, 4 * MAD_TO_SIGMA * np.median(abs(heights)))
-    found = (heights > floor) & (heights == ndimage.maximum_filter1d(heights, 15, mode="wrap"))
+    found = (heights > SEEN) & (heights == ndimage.maximum_filter1d(heights, 15, mode="wrap"))
     if galaxy.radius(*star) < 1:  # the disc is such a ridge too
         found &= abs(np.sin(ANGLES - galaxy.angle)) > np.sin(ALONG_DISC)
     shapes = []
@@ -33,7 +32,7 @@ def spikes(smoothed: Smoothed, star: Floats, galaxy: Ellipse) -> list[Ellipse]:
         lengths = np.cumprod(ridges > FADED, axis=1).sum(axis=1)
         best = np.argmax(np.sum(ridges[:, : max(lengths.max(), 1)], axis=1))
         length = 1.2 * (TRACED[0] + lengths[best]) * smoothed.resolution
-        shapes.append(Ellipse.at(star, length, FLANK * smoothed.resolution, angles[best]))
+        shapes.append(Ellipse.at(star, length, WIDTH * smoothed.resolution, angles[best]))
     return shapes
 
 

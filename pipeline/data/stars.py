@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import sep
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats
 
 BRIGHT = 15.0  # the least signal to noise of a star's peak
 LOCUS = 0.1  # stars' half-light radii agree within this share
 SHARPEST = 0.6  # pixels; the half-light radius of a cosmic ray or a hot pixel is smaller
 MOST, MOST_SATURATED = 25, 6
+LINEAR = 0.4  # up to this share of its peak, a saturated star's pixels are trusted
 NEAR = 400.0  # pixels; the PSF varies over a frame, so stars nearer to the target are preferred
 STAMP = 5.0  # in half-light radii: within this a star's pixels are taken one by one,
 WINGS = 50.0  # and out to this as rings
@@ -26,15 +27,12 @@ class FieldStars(NamedTuple):
     y: Floats
     values: Floats
     errors: Floats  # inf for a sample that is missing or saturated
+    unsaturated: Bools  # [star]
     half_light: float  # radius in pixels
-
-    @property
-    def unsaturated(self) -> np.ndarray:
-        return np.asarray(np.isfinite(self.errors[:, :-RINGS]).any(axis=1))
 
 
 def find_stars(pixels: Floats, sigma: Floats, target: Floats) -> FieldStars | None:
-    """Stars are the sharpest sources that share one size. Saturated ones give only their rings."""
+    """Stars are the sharpest sources that share one size. Saturated ones show the wings."""
     missing = ~np.isfinite(pixels + sigma)
     noise = float(np.median(sigma[~missing]))
     # Source Extractor works in single precision.
@@ -69,11 +67,11 @@ def find_stars(pixels: Floats, sigma: Floats, target: Floats) -> FieldStars | No
     )
     remoteness = 1 + (np.hypot(x - target[0], y - target[1]) / NEAR) ** 4
     order = np.argsort(-found["flux"] / np.where(saturated, 1, remoteness))
+    used = [*order[stellar[order]][:MOST], *order[saturated[order]][:MOST_SATURATED]]
     samples = [
-        _samples(pixels, sigma, segments, labels[i], x[i], y[i], size, saturated[i])
-        for i in [*order[stellar[order]][:MOST], *order[saturated[order]][:MOST_SATURATED]]
+        _samples(pixels, sigma, segments, labels[i], x[i], y[i], size, saturated[i]) for i in used
     ]
-    return FieldStars._make([*np.stack(samples, axis=1), size])
+    return FieldStars._make([*np.stack(samples, axis=1), stellar[used], size])
 
 
 def _locus(sizes: Floats, peaks: Floats) -> float:
@@ -109,13 +107,14 @@ def _samples(
     values, errors = pixels[box], sigma[box]
     own &= np.isfinite(values + errors)
     dx, dy = np.meshgrid(columns - x, rows - y)
-    radius = np.hypot(dx, dy)
 
     stamp = np.hypot(*np.meshgrid(columns - round(x), rows - round(y))) <= inner
     rings = _rings(dx, dy, np.where(own & ~stamp, values, np.nan), errors, inner, outer)
     # What makes the innermost ring uneven, such as a galaxy, curves the stamp's sky too.
     uneven = rings[3, 0] if np.isfinite(rings[3, 0]) else 0
-    kept = (own & np.isin(segments[box], (0, label)))[stamp] & (not saturated)
+    kept = (own & np.isin(segments[box], (0, label)))[stamp]
+    if saturated:
+        kept &= values[stamp] - np.nanmin(values[stamp]) < LINEAR * np.ptp(values[stamp][kept])
     errors = np.where(kept, np.hypot(errors[stamp], uneven), np.inf)
     return np.hstack([[dx[stamp], dy[stamp], np.where(kept, values[stamp], 0), errors], rings])
 

@@ -23,6 +23,7 @@ from . import observation as observed
 from .check import describe
 from .config import DustConfig
 from .model import DustModel
+from .selection import choose
 
 STAMP = 1024**2  # in an image of no more pixels, a target with no position is in the middle
 COMMENTS = {
@@ -30,6 +31,9 @@ COMMENTS = {
     "data.band": "sets the wavelength, and so the dust's albedo and g",
     "data.size": "of the cut-out that is fitted",
     "target.x": "FITS pixels, counted from 1",
+    "stars.broken": "the disc goes on beyond a break, with another scale length",
+    "stars.thick": "a second, thicker disc",
+    "dust.hole": "no dust near the centre",
     "parameters": "a prior; a number, to fix it; or another's name, to tie it",
     "parameters.log_L": "log10(nu L_nu / erg/s) before dust",
     "parameters.tau": "face-on optical depth through the centre",
@@ -78,6 +82,11 @@ def draft(sources: Sequence[Path], given: dict[str, Any], stem: str) -> Draft:
         raise NoGalaxyError(f"{NO_GALAXY}; check the position and the mask")
     require_plausible(observed.reference(images).found, config.target)
 
+    chosen, verdicts = choose(config, arrays)
+    if chosen:
+        stated = config.model_dump(exclude_unset=True)
+        config = _parsed(stated | {name: stated.get(name, {}) | chosen[name] for name in chosen})
+        arrays = observed.describe(config, [each.observation for each in prepared])
     model = DustModel(config, arrays)
     data = [
         _with_units(
@@ -99,7 +108,12 @@ def draft(sources: Sequence[Path], given: dict[str, Any], stem: str) -> Draft:
         "sampler": config.sampler.model_dump(include={"ess", "seed"}) | contents.get("sampler", {}),
     }
     DustModel(_parsed(contents), arrays)  # what is written must load
-    return Draft(contents, _comments(contents, prepared, model), files, describe(model))
+    return Draft(
+        contents,
+        _comments(contents, prepared, model),
+        files,
+        "\n".join([describe(model), *verdicts]),
+    )
 
 
 def _parsed(contents: dict[str, Any]) -> DustConfig:
@@ -183,8 +197,8 @@ def _comments(
     """Of several images' like parameters, the first has the comment."""
     comments = {"parameters": COMMENTS["parameters"]}
     first = model.images[0].suffix
-    for name in ("target", "parameters", "sampler"):
-        for key in contents[name]:
+    for name in ("target", "stars", "dust", "parameters", "sampler"):
+        for key in contents.get(name, ()):
             if text := COMMENTS.get(f"{name}.{key.removesuffix(first)}"):
                 comments[f"{name}.{key}"] = text
     sections = contents["data"] if prepared[1:] else [contents["data"]]
