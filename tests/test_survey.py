@@ -134,7 +134,8 @@ def test_stars_on_the_galaxy_are_masked_with_their_spikes(tmp_path):
     stated = settings_for(tmp_path, pixels, psf={"fwhm": 1.2, "beta": 3})
     good = prepare(stated, tmp_path, "g").observation.good
     assert np.all(light[good] < 1.5 * SKY_NOISE + 0.1 * GALAXY[good])
-    assert GALAXY[good].sum() > 0.8 * GALAXY.sum()
+    to_starlight = ndimage.distance_transform_edt(light < SKY_NOISE / 2)
+    assert to_starlight[~good & (GALAXY > SKY_NOISE)].max() < 2 * FWHM
     assert good.mean() > 0.88
 
 
