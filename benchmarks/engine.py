@@ -1,4 +1,4 @@
-"""The fast engine's accuracy, cost, smoothness and scaling.
+"""The fast engine's accuracy, cost, smoothness and scaling. Times are medians.
 
 python -m benchmarks.engine [--skirt PATH] [--galaxies N] [PART ...]
 """
@@ -11,6 +11,7 @@ import sys
 import time
 import timeit
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,8 +35,9 @@ MEDIAN = {name: row["median"] for name, row in POSTERIOR.items()}
 WIDTH = {name: (row["p84"] - row["p16"]) / 2 for name, row in POSTERIOR.items()}
 
 
-def cpu_seconds(work, repeats=5):
-    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=repeats))
+def cpu_seconds(work, repeats=9):
+    """The median."""
+    return np.median(timeit.repeat(work, timer=time.process_time, number=1, repeat=repeats))
 
 
 def quiet_reference(*view):
@@ -54,14 +56,15 @@ def print_errors(title, errors):
 
 
 def accuracy(arguments):
-    errors = []
-    for case in references.skirt_cases():
-        view = case.galaxy, case.inclination, case.image.shape, case.pixel
-        images = sum(render(*view)), references.render_as_fitted(*view)
-        errors.append(
-            [references.image_error(i, case.image, case.noise, case.pixel) for i in images]
-        )
-    print_errors("14 SKIRT images", errors)
+    for folder in (references.SKIRT_IMAGES, references.SKIRT_SHAPES):
+        errors = []
+        for case in references.skirt_cases(folder):
+            view = case.galaxy, case.inclination, case.image.shape, case.pixel
+            images = sum(render(*view)), references.render_as_fitted(*view)
+            errors.append(
+                [references.image_error(i, case.image, case.noise, case.pixel) for i in images]
+            )
+        print_errors(f"{len(errors)} SKIRT images", errors)
 
     # A fit blurs before it bins, so its reference has pixels a third of the size.
     errors, pixel = [], 0.58
@@ -101,6 +104,17 @@ def cost(arguments):
             seconds = float(subprocess.check_output(command, env=environment, cwd=ROOT))
             share = f", 1/{unit / seconds:,.0f} of a SKIRT image" if unit else ""
             print(f"log_likelihood, {build}, near the {name}: {1e3 * seconds:.3f} ms{share}")
+
+
+def transfer(_):
+    """One `trace` and no camera, in galaxies like those that are fitted."""
+    seconds = []
+    for galaxy, inclination, fwhm in references.real_galaxies(100, seed=0):
+        engine = references.fitting_engine(galaxy, (100, 100), 0.5, fwhm)
+        seconds.append(cpu_seconds(partial(engine.trace, galaxy, inclination)))
+    for name, times in (("ultraviolet", seconds[::2]), ("optical", seconds[1::2])):
+        median, most = 1e3 * np.percentile(times, [50, 95])
+        print(f"trace, {name}: median {median:.2f} ms, 95% under {most:.2f} ms")
 
 
 def roughness(problem, centre):
@@ -160,7 +174,7 @@ def scaling(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cost, smoothness, scaling, accuracy)}
+    parts = {part.__name__: part for part in (cost, transfer, smoothness, scaling, accuracy)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}")
     parser.add_argument("--skirt", type=Path, help="SKIRT's binary, to time in the same run")

@@ -26,7 +26,10 @@ STIFFNESS = 0.5  # the same for a change of one e-fold in a factor, which holds 
 
 
 class Target:
-    """One galaxy's reference pixels, and the error tolerated in each: 0.3% to 2%, by brightness."""
+    """One galaxy's reference, and the rms errors tolerated.
+
+    They are 1% in the vertical profile, and from 0.3% in bright pixels to 2% in the faintest.
+    """
 
     def __init__(self, galaxy, inclination, fwhm, rng):
         self.galaxy, self.inclination, self.fwhm, self.pixel = galaxy, inclination, fwhm, fwhm / 2.5
@@ -34,13 +37,19 @@ class Target:
         height = radius * abs(np.cos(np.radians(inclination))) + 0.7 * radius
         self.shape = tuple(2 * int(half / self.pixel) + 9 for half in (height, radius))
         image = self.draw(FITTED, FINEST)[0]
-        share = image.ravel() / image.max()
-        lit = np.flatnonzero(share > FAINTEST)
-        chance = share[lit] ** 0.3  # or the many faint pixels would crowd out the bright ones
+        pixels, rows = image.ravel() / image.max(), image.sum(axis=1) / image.sum(axis=1).max()
+        lit = np.flatnonzero(pixels > FAINTEST)
+        chance = pixels[lit] ** 0.3  # or the many faint pixels would crowd out the bright ones
         self.pixels = rng.choice(lit, SAMPLE, p=chance / chance.sum())
-        self.exact = image.take(self.pixels)
-        self.tolerance = 0.003 * self.exact * share[self.pixels] ** -0.2
+        self.rows = np.flatnonzero(rows > FAINTEST)
+        self.exact = self.measure(image)
+        of_pixels = 0.003 * pixels[self.pixels] ** -0.2 * np.sqrt(SAMPLE)
+        of_rows = np.full(len(self.rows), 0.01 * np.sqrt(len(self.rows)))
+        self.tolerance = np.concatenate([of_pixels, of_rows])
         self.nodes = self.draw(FITTED)[1]
+
+    def measure(self, image):
+        return np.concatenate([image.take(self.pixels), image.sum(axis=1)[self.rows]])
 
     def draw(self, factors, level=0):
         engine = references.fitting_engine(
@@ -51,10 +60,9 @@ class Target:
         return references.blurred(image, self.pixel, self.fwhm), rays.nodes
 
     def score(self, factors):
-        """The pixels' errors, scaled so that their norm is the rms, and the relative cost."""
+        """The errors over the tolerance, and the relative cost."""
         image, nodes = self.draw(factors)
-        errors = (image.take(self.pixels) - self.exact) / self.tolerance / np.sqrt(SAMPLE)
-        return errors, nodes / self.nodes
+        return (self.measure(image) / self.exact - 1) / self.tolerance, nodes / self.nodes
 
 
 def make_targets(count):
@@ -65,7 +73,7 @@ def make_targets(count):
 
 def report(targets, factors):
     errors, costs = zip(*(target.score(factors) for target in targets), strict=True)
-    median, most, worst = np.percentile(np.linalg.norm(errors, axis=1), [50, 90, 100])
+    median, most, worst = np.percentile(list(map(np.linalg.norm, errors)), [50, 90, 100])
     print(
         f"rms error over the tolerance: median {median:.2f}, 90% under {most:.2f}, "
         f"worst {worst:.2f}; median nodes {np.median(costs):.2f} of the present"
@@ -80,8 +88,8 @@ def fit(targets, steps):
     def residuals(logs):
         errors, costs = zip(*(target.score(factors_at(logs)) for target in targets), strict=True)
         # An image counts less than its squared error once that is large, so no one galaxy rules.
-        errors = np.array(errors) / (1 + np.square(errors).sum(1, keepdims=True) / 4) ** 0.25
-        return np.concatenate([errors.ravel(), PRICE * np.sqrt(costs), STIFFNESS * logs])
+        errors = [each / (1 + each @ each / 4) ** 0.25 for each in errors]
+        return np.concatenate([*errors, PRICE * np.sqrt(costs), STIFFNESS * logs])
 
     def jacobian(logs, step=0.05):
         here = residuals(logs)

@@ -29,12 +29,15 @@ def galaxies():
     )
     bulge = SersicBulge(effective_radius=1, index=2.5, flattening=0.6, radius=20, luminosity=0.2)
     ring = [replace(disc, tau=disc.tau / 2, radius=9, hole_radius=2) for disc in (thin, thick)]
+    optical = Galaxy(stars=[old, bulge], dust=ring, albedo=0.67, g=0.54)
+    large = replace(bulge, effective_radius=2, index=3.5, radius=14, luminosity=1)
     halo = Galaxy(stars=[young], dust=[thin, thick], albedo=0.4, g=0.66)
     return {name: skirt[name] for name in ("fgc79_i87.39", "test_g_i89", "opaque_i90")} | {
         "UV, thin dust": (replace(halo, dust=[thin]), 90),
         "UV, thick layer": (halo, 89.5),
         "UV, thick layer, tilted": (halo, 80),
-        "optical, all shapes": (Galaxy(stars=[old, bulge], dust=ring, albedo=0.67, g=0.54), 88),
+        "optical, all shapes": (optical, 88),
+        "optical, bulge cut off": (replace(optical, stars=[old, large]), 86),
     }
 
 

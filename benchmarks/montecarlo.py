@@ -61,8 +61,8 @@ def compare_costs(case, binary):
         images, seconds = zip(*(render(case, photons, seed) for seed in range(1, 9)), strict=True)
         our_noise = np.sqrt(np.mean([noise(ours.image) ** 2 for ours in images]))
     print(
-        f"montecarlo: {np.mean(seconds):.3f} CPU s, noise {our_noise:.2%}, {photons:.1e} packets: "
-        f"{skirt_seconds / np.mean(seconds):.0f} times faster"
+        f"montecarlo, median of 8: {np.median(seconds):.3f} CPU s, noise {our_noise:.2%}, "
+        f"{photons:.1e} packets: {skirt_seconds / np.median(seconds):.0f} times faster"
     )
 
 

@@ -24,6 +24,16 @@ include "kernels/ordinates/pictures.pxi"
 include "kernels/ordinates/pixels.pxi"
 
 
+cdef list SPARE_SCRATCH = []  # fresh memory from the system costs a third of a small galaxy's time
+
+
+cdef Scratch borrow_scratch():
+    try:
+        return SPARE_SCRATCH.pop()
+    except IndexError:
+        return Scratch()
+
+
 cdef const float* floats(array) except NULL:
     cdef const float[::1] view = array.reshape(-1, copy=False)
     return &view[0]
@@ -51,13 +61,14 @@ cdef class Tracer:
     cdef Rule bulge_rings
     cdef RowRules rows
     cdef int entries
-    cdef double row_spacing, column_step, columns_per_row
+    cdef double row_spacing, column_step, columns_per_row, bulge_edge
 
     def __init__(self, angles, nodes, factors):
         self.tables = angles, nodes
         self.factors = vars(factors)
         self.cell_rules = CellRules(
-            read_rule(nodes.inner_rings), read_rule(nodes.outer_rings), read_rule(nodes.layers)
+            read_rule(nodes.inner_rings), read_rule(nodes.outer_rings), read_rule(nodes.layers),
+            nodes.field_height,
         )
         self.directions = Directions(
             len(angles.mu) // PER_BLOCK, len(angles.arc), angles.inward,
@@ -77,6 +88,7 @@ cdef class Tracer:
         self.dust_heights = read_heights(nodes.dust_heights)
         self.bulge_rings = read_rule(nodes.bulge_rings)
         self.rows = RowRules(nodes.half_rows, nodes.sharp)
+        self.bulge_edge = nodes.bulge_edge
         self.entries, self.row_spacing = nodes.entries, nodes.row_spacing
 
     def trace(self, galaxy, double inclination):
@@ -84,8 +96,8 @@ cdef class Tracer:
 
         The observer is above the midplane, whichever side of 90 degrees the inclination is.
         """
-        cdef Scratch scratch = Scratch()
-        cdef Galaxy model = read_galaxy(galaxy, self.row_spacing, scratch)
+        cdef Scratch scratch = borrow_scratch()
+        cdef Galaxy model = read_galaxy(galaxy, self.row_spacing, self.bulge_edge, scratch)
         cdef Scales scales = measure(&model)
         cdef Scene scene = Scene(&model, &scales, &self.factors)
         cdef double angle = inclination * M_PI / 180
@@ -101,6 +113,8 @@ cdef class Tracer:
             nodes = self.draw(scene, view, &slicing, fluxes, scratch)
             for i in range(slicing.n_lines):
                 positions[i] = slicing.lines[i].x * self.row_spacing
+        scratch.reset()
+        SPARE_SCRATCH.append(scratch)
         return x, flux, nodes
 
     cdef int illuminate(

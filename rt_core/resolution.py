@@ -34,7 +34,9 @@ class Nodes:
     inner_rings: rules.Rule
     outer_rings: rules.Rule
     layers: rules.Rule
+    field_height: float  # over that of the coarsest mesh
     bulge_rings: rules.Rule
+    bulge_edge: float  # how steeply a bulge's softened edge falls with ln(radius)
     star_heights: rules.Heights
     bulge_heights: rules.Heights
     dust_heights: rules.Heights
@@ -51,40 +53,44 @@ class Nodes:
 
 
 def choose_nodes(resolution: Resolution) -> Nodes:
-    """Lines and columns keep up with the blur; the smooth radiation field needs far less."""
-    fineness = STEP**resolution.level
-    radius = resolution.radius / resolution.fwhm
-    along = resolution.row_spacing / resolution.fwhm
-    across = resolution.row_spacing / (resolution.fwhm_across or resolution.fwhm)
-    rows = min(resolution.radius, resolution.reach) / resolution.row_spacing / fineness
-    detail = min(max(radius / 11, 1), 400) ** 0.3
+    """Lines, columns and the stars' layers keep up with the blur. The rest is smooth."""
+    growth = STEP**resolution.level
+    fwhm_across = resolution.fwhm_across or resolution.fwhm
+    along, across = (resolution.row_spacing / fwhm for fwhm in (resolution.fwhm, fwhm_across))
+    blurs = resolution.radius / fwhm_across
+    detail = min(max(blurs / 11, 1), 400) ** 0.3
+    fineness = growth if resolution.sharp else growth * detail  # no blur will hide its errors
+    rows = min(resolution.radius, resolution.reach) / resolution.row_spacing
 
-    def count(least: float, wanted: float = 0) -> int:
-        return round(max(least * detail, wanted) * fineness)
+    def edges(cells: float, crowding: float = 0) -> rules.Rule:
+        return rules.edges(round(cells * fineness), crowding)
 
-    def heights(least: int) -> rules.Heights:
-        layers = rules.WIDEST * math.ceil(count(least) / rules.WIDEST - 0.25)
-        return rules.Heights(layers, count(4, min(rows / 10, 2000)), TAIL + resolution.level)
+    def heights(wanted: float) -> rules.Heights:
+        layers = rules.WIDEST * math.ceil(wanted / rules.WIDEST - 0.25)
+        parts = round(min(max(4 * fineness, rows / 10), 2000))
+        return rules.Heights(layers, parts, TAIL + resolution.level)
 
     return Nodes(
-        inner_rings=rules.edges(count(max(15, min(2 * radius, 20))), crowding=0.55),
-        outer_rings=rules.edges(count(5)),
-        layers=rules.edges(count(18)),
-        bulge_rings=rules.edges(count(64)),
-        star_heights=heights(16),
-        bulge_heights=heights(32),
-        dust_heights=heights(16),
-        slice_step=0.3 / (fineness * detail),
-        column_step=0.3 / (fineness * detail),
-        lines_along=2.8 * along * fineness,  # with fewer, they beat against the pixels
-        lines_across=2.8 * across * fineness,
+        inner_rings=edges(min(max(15, 2 * blurs), 20), crowding=0.55),
+        outer_rings=edges(5),
+        layers=edges(24),
+        field_height=math.sqrt(fineness),
+        bulge_rings=edges(256),
+        bulge_edge=40 * fineness,
+        star_heights=heights(16 * growth * detail),
+        bulge_heights=heights(32 * fineness),
+        dust_heights=heights(16 * fineness),
+        slice_step=0.3 / fineness,
+        column_step=0.3 / fineness,
+        lines_along=2.8 * along * growth,  # with fewer, they beat against the pixels
+        lines_across=2.8 * across * growth,
         # If no blur is to come in y, there must be a column to every row.
-        columns_per_row=1.4 * (across if resolution.sharp else 1) * fineness,
-        entries=count(64),
+        columns_per_row=1.4 * (across if resolution.sharp else 1) * growth,
+        entries=round(64 * fineness),
         half_rows=math.ceil(resolution.reach / resolution.row_spacing),
         row_spacing=resolution.row_spacing,
         sharp=resolution.sharp,
-        tolerance=0.008 / (fineness * detail) ** 3,
+        tolerance=0.008 / fineness**3,
     )
 
 

@@ -144,6 +144,14 @@ MIXTURES = {
     "disc and bulge": galaxy([stars(), bulge(1.5, 4, 0.6)], [dust()]),
     "bulge alone": galaxy([bulge(3, 1, 0.7)], [dust(radius=15)]),
     "only the rim shines": galaxy([stars(100, 0.05)], [dust(5, 60, 0.1, 20)]),
+    "hole around a bulge": galaxy([stars(), bulge(1.5, 4, 0.6)], [dust(4, hole_radius=4)]),
+    "one hole in two sech2 discs": galaxy(
+        [stars()], [dust(3, hole_radius=6, profile="sech2"), dust(0.5, 8, 1.5, 12)]
+    ),
+    "short opaque dust": galaxy([stars(height=0.8)], [dust(8, 10, 0.15, 6)]),
+    "light that flattens outwards": galaxy(
+        [stars(1.5, break_radius=5, outer_scale_length=20)], [dust()]
+    ),
     "sharp phase function": galaxy([stars()], [dust()], g=0.9),
 }
 
@@ -154,6 +162,13 @@ def test_mixtures_of_components_meet_monte_carlo(name, inclination):
     view = MIXTURES[name], inclination, (90, 101), PIXEL
     reference = render_reference(*view, photons=1e6)
     assert image_error(sum(render(*view)), reference.image, reference.noise, PIXEL) < 0.01
+
+
+def test_a_ring_of_dust_lit_from_afar_meets_monte_carlo_given_more_directions():
+    ring = dust(3, 30, 1, hole_radius=10)
+    view = galaxy([stars(radius=8)], [ring]), 86, (90, 101), PIXEL
+    reference = render_reference(*view, photons=1e6)
+    assert image_error(sum(render(*view, level=2)), reference.image, reference.noise, PIXEL) < 0.01
 
 
 def test_random_galaxies_meet_monte_carlo():
@@ -170,16 +185,28 @@ def logarithms(low, high):
     return st.floats(np.log(low), np.log(high)).map(np.exp)
 
 
+STELLAR_SIZES = logarithms(0.3, 1e3), logarithms(1e-3, 5), st.floats(2, 35)
 GALAXIES = st.builds(
     galaxy,
     st.lists(
-        st.builds(stars, logarithms(0.3, 1e3), logarithms(1e-3, 5), st.floats(2, 35)),
+        st.builds(stars, *STELLAR_SIZES)
+        | st.builds(
+            stars,
+            *STELLAR_SIZES,
+            break_radius=logarithms(0.01, 40),
+            outer_scale_length=logarithms(0.3, 1e3),
+        ),
         min_size=1,
         max_size=2,
     ),
     st.lists(
         st.builds(
-            dust, logarithms(1e-3, 100), logarithms(0.3, 1e3), logarithms(0.01, 8), st.floats(2, 35)
+            dust,
+            logarithms(1e-3, 100),
+            logarithms(0.3, 1e3),
+            logarithms(0.01, 8),
+            st.floats(2, 35),
+            hole_radius=st.floats(0, 10),
         ),
         max_size=2,
     ),

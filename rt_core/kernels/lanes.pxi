@@ -140,20 +140,31 @@ cdef inline float block_sum(ordinates x) noexcept nogil:
     return (part[0] + part[2]) + (part[1] + part[3])
 
 
+cdef size_t MOST_KEPT = 64 << 20  # bytes
+
+
 @cython.final
 cdef class Scratch:
-    """The working memory of one call, freed with this object."""
+    """Working memory, freed with this object or when it is reset."""
 
     cdef void** newest  # each block starts with the address of the one before it
+    cdef char* arena  # handed out first: room for all that was used before the last reset
+    cdef size_t room, used
 
     cdef void* array(self, Py_ssize_t count, size_t item_size) except NULL nogil:
         """`count` items of any type, aligned, with room for one vector past the end."""
-        cdef void** block = <void**>PyMem_RawMalloc(count * item_size + 192)
-        if block == NULL:
-            with gil:
-                raise MemoryError
-        block[0] = self.newest
-        self.newest = block
+        cdef size_t size = count * item_size + 192
+        cdef void** block
+        self.used += size
+        if self.used <= self.room:
+            block = <void**>(self.arena + self.used - size)
+        else:
+            block = <void**>PyMem_RawMalloc(size)
+            if block == NULL:
+                with gil:
+                    raise MemoryError
+            block[0] = self.newest
+            self.newest = block
         return <void*>((<size_t>block + 72) // 64 * 64)
 
     cdef float* empty(self, Py_ssize_t floats) except NULL nogil:
@@ -162,9 +173,21 @@ cdef class Scratch:
     cdef float* zeros(self, Py_ssize_t floats) except NULL nogil:
         return <float*>memset(self.empty(floats), 0, floats * sizeof(float) + 64)
 
-    def __dealloc__(self):
+    cdef void free_blocks(self) noexcept nogil:
         cdef void** block
         while self.newest != NULL:
             block = self.newest
             self.newest = <void**>block[0]
             PyMem_RawFree(block)
+
+    cdef void reset(self) noexcept nogil:
+        self.free_blocks()
+        if self.room < self.used < MOST_KEPT:
+            PyMem_RawFree(self.arena)
+            self.arena = <char*>PyMem_RawMalloc(self.used + self.used // 4)
+            self.room = self.used + self.used // 4 if self.arena != NULL else 0
+        self.used = 0
+
+    def __dealloc__(self):
+        self.free_blocks()
+        PyMem_RawFree(self.arena)

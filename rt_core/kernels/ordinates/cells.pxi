@@ -2,6 +2,7 @@
 
 cdef struct CellRules:
     Rule inner_rings, outer_rings, layers  # cell edges on [0, 1]
+    double height  # a factor on the top, so that finer meshes also reach higher
 
 cdef struct Cells:
     int rings, layers, annuli
@@ -54,7 +55,7 @@ cdef int lay_rings(
         stellar_rim = max(stellar_rim, galaxy.stars[i].radius)
     cdef double mixed_rim = min(stellar_rim, dust_rim)
     for i in range(galaxy.n_bulges):  # its edge is soft, so it only has to lie within the rings
-        add_rim(&rims, max(BULGE_REACH * galaxy.bulges[i].radius, rims.radii[rims.count - 1]))
+        add_rim(&rims, max(galaxy.bulges[i].reach, rims.radii[rims.count - 1]))
 
     cdef double length = soft_min(scales.light_length, factors.ring_dust * scales.dust_length)
     cdef Stretch inner = Stretch(
@@ -141,7 +142,7 @@ cdef int build_cells(
         factors.layer_core * scales.thinnest + factors.layer_core_dust * scales.dust_height,
         factors.layer_outer * scales.thickest + factors.layer_outer_dust * scales.dust_height,
     )
-    cdef double top = (
+    cdef double top = rules.height * (
         factors.layer_top * scales.thickest
         + factors.layer_top_opaque * scales.dust_height * scales.opaque_heights
     )

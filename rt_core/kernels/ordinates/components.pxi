@@ -12,6 +12,7 @@ cdef struct Disc:
 
 cdef struct Bulge:
     double amount, effective_radius, index, b, p, flattening, radius
+    double edge, reach  # the logarithmic steepness of its softened edge, and where that ends
 
 cdef struct Galaxy:
     Disc* stars
@@ -19,8 +20,6 @@ cdef struct Galaxy:
     Bulge* bulges
     int n_stars, n_dust, n_bulges
     double albedo, g
-
-cdef double BULGE_REACH = 1.1  # its edge is softened, and ends this many radii out
 
 
 cdef Disc read_disc(disc, double amount, double row):
@@ -34,7 +33,7 @@ cdef Disc read_disc(disc, double amount, double row):
     )
 
 
-cdef Galaxy read_galaxy(galaxy, double row, Scratch scratch):
+cdef Galaxy read_galaxy(galaxy, double row, double bulge_edge, Scratch scratch):
     cdef Galaxy result = Galaxy(
         <Disc*>scratch.array(len(galaxy.stars), sizeof(Disc)),
         <Disc*>scratch.array(len(galaxy.dust), sizeof(Disc)),
@@ -49,7 +48,8 @@ cdef Galaxy read_galaxy(galaxy, double row, Scratch scratch):
         else:
             result.bulges[result.n_bulges] = Bulge(
                 source.luminosity / luminosity, source.effective_radius / row, source.index,
-                source.b, source.p, source.flattening, source.radius / row,
+                source.b, source.p, source.flattening, source.radius / row, bulge_edge,
+                source.radius / row * exp(1.6 / bulge_edge),
             )
             result.n_bulges += 1
     for disc in galaxy.dust:
@@ -109,14 +109,24 @@ cdef inline lanes log_profile(const Disc* disc, lanes z) noexcept nogil:
     return exponent - <float>log(2 * disc.scale_height)
 
 
+cdef inline lanes log_soft_edge(lanes beyond) noexcept nogil:
+    """ln of a step down at 0: (1 + a e) exp(-e), for e = exp(beyond + a - Euler's constant).
+
+    With a^2 = pi^2 / 6 its slope has no mean and no variance, so from afar it acts as a sharp one.
+    """
+    cdef float a = 1.28255, euler = 0.57722
+    cdef lanes e = vexp(clamp(beyond + (a - euler), -30, 3))
+    return vlog(e * a + 1.0) - e
+
+
 cdef inline lanes log_bulge(const Bulge* bulge, float radius, lanes z) noexcept nogil:
     """ln of the emissivity, up to a constant. A soft edge keeps sums over nodes smooth."""
     cdef lanes height = z * <float>(1 / bulge.flattening)
     cdef lanes log_m = vlog(height * height + radius * radius) * 0.5
     cdef lanes log_s = log_m - <float>log(bulge.effective_radius)
-    cdef lanes edge = vexp(clamp((log_m - <float>log(1.02 * bulge.radius)) * 24.0, -30, 3))
+    cdef lanes edge = log_soft_edge((log_m - <float>log(bulge.radius)) * <float>bulge.edge)
     cdef lanes sersic = vexp(log_s * <float>(1 / bulge.index)) * <float>bulge.b
-    return -log_s * <float>bulge.p - sersic - edge
+    return edge - log_s * <float>bulge.p - sersic
 
 
 cdef inline lanes bulge_envelope(const Bulge* bulge, lanes z) noexcept nogil:

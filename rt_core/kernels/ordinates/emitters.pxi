@@ -92,9 +92,9 @@ cdef int bulge_emitter(
     const Rule* rings, Scratch scratch,
 ) except -1 nogil:
     cdef const Factors* factors = scene.factors
-    cdef double core = bulge_core(bulge), length = bulge_length(bulge)
-    cdef double rim = BULGE_REACH * bulge.radius
-    emitter.radial = Stretch(factors.bulge_core * core, factors.bulge_outer * length)
+    cdef double core = bulge_core(bulge), length = bulge_length(bulge), rim = bulge.reach
+    # Wider columns would be accurate enough, but would not sum the edge smoothly.
+    emitter.radial = Stretch(factors.bulge_core * core, 2 * length)
     cdef Stretch vertical = Stretch(
         soft_min(
             factors.bulge_z_core * core * bulge.flattening,

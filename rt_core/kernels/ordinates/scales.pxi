@@ -5,11 +5,11 @@ cdef struct Factors:  # factors.py describes them
     double layer_core, layer_core_dust, layer_outer, layer_outer_dust, layer_top, layer_top_opaque
     double centre_area, centre_radial, centre_vertical, mean_excess
     double slice_core, slice_core_dust, slice_core_bulge
-    double slice_outer, slice_outer_dust, slice_outer_bulge, slice_tilt, slice_taper
+    double slice_outer, slice_outer_dust, slice_outer_bulge, slice_tilt
     double near_taper, near_taper_opaque, far_taper
     double star_core, star_core_dust, star_outer
     double star_z_core, star_z_core_thin, star_z_outer
-    double bulge_core, bulge_outer, bulge_z_core, bulge_z_core_thin, bulge_z_outer
+    double bulge_core, bulge_z_core, bulge_z_core_thin, bulge_z_outer
     double dust_core, dust_outer, dust_z_core, dust_z_core_thin, dust_z_outer
 
 cdef struct Scales:

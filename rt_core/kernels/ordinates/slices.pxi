@@ -23,6 +23,8 @@ cdef struct Slicing:
     Line* lines
     int n_slices, n_lines
 
+cdef float RIM_TAPER = 4  # with fewer nodes, the image would twitch as one rim crosses another
+
 
 cdef int find_rims(Rims* rims, const Galaxy* galaxy, Scratch scratch) except -1 nogil:
     cdef int i
@@ -32,7 +34,7 @@ cdef int find_rims(Rims* rims, const Galaxy* galaxy, Scratch scratch) except -1 
     for i in range(galaxy.n_stars):
         add_rim(rims, galaxy.stars[i].break_radius)
     for i in range(galaxy.n_bulges):
-        add_rim(rims, BULGE_REACH * galaxy.bulges[i].radius)
+        add_rim(rims, galaxy.bulges[i].reach)
     return 0
 
 
@@ -51,12 +53,11 @@ cdef Stretch along_major_axis(Scene scene) noexcept nogil:
     )
 
 
-cdef Span span_to_rim(
-    Stretch stretch, const Rims* rims, int rim, double step, double taper
-) noexcept nogil:
+cdef Span span_to_rim(Stretch stretch, const Rims* rims, int rim, double step) noexcept nogil:
     """The span at the axis is tapered too, so that nothing changes as a hole opens there."""
     cdef float first_u = u_at(stretch, rims.radii[rim - 1]) if rim else 0
-    return span_between(stretch, first_u, u_at(stretch, rims.radii[rim]), step, taper, taper)
+    cdef float last_u = u_at(stretch, rims.radii[rim])
+    return span_between(stretch, first_u, last_u, step, RIM_TAPER, RIM_TAPER)
 
 
 cdef int add_lines(
@@ -94,7 +95,7 @@ cdef int lay_slices(
 ) except -1 nogil:
     cdef Rims rims
     find_rims(&rims, scene.galaxy, scratch)
-    cdef double radius = rims.radii[rims.count - 1], taper = scene.factors.slice_taper
+    cdef double radius = rims.radii[rims.count - 1]
     cdef double along = min(rules.along, MOST_NODES / radius) * rules.step
     cdef double across = min(rules.across, MOST_NODES / radius) * rules.step
     cdef Stretch smooth = bounded(along_major_axis(scene), radius)
@@ -105,8 +106,8 @@ cdef int lay_slices(
     cdef Span* of_lines = <Span*>scratch.array(rims.count, sizeof(Span))
     cdef int n_slices = 0, n_lines = 0, rim, count, i
     for rim in range(rims.count):
-        of_slices[rim] = span_to_rim(coarse, &rims, rim, rules.step, taper)
-        of_lines[rim] = span_to_rim(fine, &rims, rim, rules.step, taper + 1)
+        of_slices[rim] = span_to_rim(coarse, &rims, rim, rules.step)
+        of_lines[rim] = span_to_rim(fine, &rims, rim, rules.step)
         n_slices += of_slices[rim].count + 1
         n_lines += of_lines[rim].count
     slicing[0] = Slicing(
