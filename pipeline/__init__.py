@@ -7,6 +7,7 @@ from .errors import InputError
 
 if TYPE_CHECKING:
     from .fitting import fit
+    from .forecasting import forecast
     from .model import Kind, register
     from .parameters import Prior, Slot
     from .preparing import check, init, mock
@@ -22,6 +23,7 @@ __all__ = [
     "check",
     "figures",
     "fit",
+    "forecast",
     "init",
     "load",
     "mock",
@@ -32,6 +34,7 @@ __all__ = [
 
 _HOMES = {
     ".fitting": ("fit",),
+    ".forecasting": ("forecast",),
     ".model": ("Kind", "register"),
     ".parameters": ("Prior", "Slot"),
     ".preparing": ("check", "init", "mock"),

@@ -20,6 +20,7 @@ COMMANDS = {
     "truncate": "cut a chain's tail; the next fit goes on from there",
     "report": "rebuild summary, figures and HTML from run folders",
     "mock": "render an observation from known parameters",
+    "forecast": "predict the errors that an observation of the config's truth would give",
     "submit": "write and submit Slurm jobs",
 }
 

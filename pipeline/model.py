@@ -13,6 +13,8 @@ from .errors import InputError
 from .parameters import Ordering, Parameter, ParameterSet, Slot
 
 if TYPE_CHECKING:
+    from astropy.table import Table
+
     from .config.common import Config
     from .drafts import Draft, Inspection
     from .inference.interfaces import Evaluator, Progress
@@ -196,6 +198,12 @@ class Kind:
         """For `mock`: the config's sections that change, `truth` among them, and the data files.
         With no `rng` there is no noise."""
         raise InputError(f"a {self.name} model cannot make mocks")
+
+    def forecast(
+        self, config: Any, exposures: Sequence[float], blurs: Sequence[float], structure: float
+    ) -> "Table":
+        """What `dustlane.forecast` returns."""
+        raise InputError(f"a {self.name} model has no forecast")
 
     def migrate_config(self, contents: dict[str, Any]) -> dict[str, Any]:
         """A format-1 run's config, with each default that has changed since spelled out."""

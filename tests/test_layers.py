@@ -21,7 +21,7 @@ LAYERS = [
     "report drafts display",
     "cluster session problem reporting",
     "dust rotation",
-    "fitting preparing",
+    "fitting forecasting preparing",
     "commands",
     "cli",
     "__init__ __main__",

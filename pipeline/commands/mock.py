@@ -22,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Exit:
     from ..preparing import mock
 
-    truth = _as_overrides(arguments.truth) if arguments.truth else []
+    truth = truth_overrides(arguments.truth) if arguments.truth else []
     path = mock(
         arguments.config,
         arguments.output,
@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> Exit:
     return Exit.DONE
 
 
-def _as_overrides(path: Path) -> list[str]:
+def truth_overrides(path: Path) -> list[str]:
     from ..config.reading import MAX_BYTES
     from ..files import read_text
 

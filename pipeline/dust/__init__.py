@@ -10,6 +10,8 @@ from ..arrays import Arrays
 from ..model import Kind, Model
 
 if TYPE_CHECKING:
+    from astropy.table import Table
+
     from ..drafts import Draft, Inspection
     from ..report.findings import Findings, Summary
     from ..report.posterior import Posterior
@@ -78,6 +80,17 @@ class DustKind(Kind):
         from .mock import simulate
 
         return simulate(config, truth, rng)
+
+    def forecast(
+        self,
+        config: "DustConfig",
+        exposures: Sequence[float],
+        blurs: Sequence[float],
+        structure: float,
+    ) -> "Table":
+        from .forecast import forecast
+
+        return forecast(config, exposures, blurs, structure)
 
     def migrate_config(self, contents: dict[str, Any]) -> dict[str, Any]:
         return contents | {"data": contents["data"] | {"residuals": "independent"}}

@@ -89,6 +89,22 @@ class FieldLearner:
         cells = [view.cells for view in model.views if view.cells]
         return model.using(likelihood=Correlated(cells, fields, joined[0]))
 
+    def typical(self, values: Values) -> tuple[DustModel, Floats]:
+        """For a forecast: the model with Gaussian cells, and an ordinary spiral's covariance."""
+        model = self._model.using(likelihood=Plain())
+        fields = [image_field(model, index, values) for index in self._indices]
+        found = [self._learner(group, fields).typical() for group in self._groups]
+        joined = _joined(found, np.concatenate(self._groups).argsort(), GAPS[1])
+        layout = layout_of(self._cells, fields, self._bands)
+        linear = self._gaussian_where(model, fields, [np.ones(len(c), bool) for c in self._cells])
+        return linear, structure.structure_covariance(layout, joined)
+
+    def _learner(self, group: Sequence[int], fields: Sequence[ImageField]) -> Learner:
+        cells = [self._cells[n] for n in group]
+        layout = layout_of(cells, [fields[n] for n in group], self._bands[group])
+        blur, thickness = max(self._blurs[n] for n in group), self._model.main.found.axis_ratio
+        return Learner(layout, blur, thickness, [each.counted for each in cells])
+
     def _gaussian_where(
         self, model: DustModel, fields: Sequence[ImageField], chosen: Sequence[Any]
     ) -> DustModel:
@@ -108,18 +124,14 @@ class FieldLearner:
         def part(items: Sequence[Any]) -> list[Any]:
             return [items[n] for n in group]
 
-        layout = layout_of(part(self._cells), part(fields), self._bands[group])
-        counted = [cells.counted for cells in part(self._cells)]
-        learner = Learner(
-            layout, max(part(self._blurs)), self._model.main.found.axis_ratio, counted
-        )
+        learner = self._learner(group, fields)
         given = np.concatenate(part(residuals)), np.vstack(part(freedom))
         for _ in range(MOST_FLAGGINGS):
             before = np.concatenate(part(self._extra))
             learned = learner.learn(*given, before, self._vectors.get(key))
             self._vectors[key] = learned.vector
             for own, n in enumerate(group):
-                surprise, departure = (each[layout.image == own] for each in learned[2:])
+                surprise, departure = (each[learner.layout.image == own] for each in learned[2:])
                 self._extra[n] = _outliers(surprise, departure, fields[n], self._blurs[n])
             if np.array_equal(before > 0, np.concatenate(part(self._extra)) > 0):
                 break

@@ -49,7 +49,7 @@ def read_data(config: DustConfig) -> Arrays:
 
     observations = []
     for index, settings in enumerate(config.images):
-        with _naming(config, index):
+        with naming(config, index):
             observations.append(read_observation(settings))
     data = describe(config, observations)
     require_plausible(reference(exposures(config, data)).found, config.target)
@@ -57,7 +57,7 @@ def read_data(config: DustConfig) -> Arrays:
 
 
 @contextmanager
-def _naming(config: DustConfig, index: int) -> Iterator[None]:
+def naming(config: DustConfig, index: int) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -72,7 +72,7 @@ def describe(config: DustConfig, observations: Sequence[Observation]) -> Arrays:
     from ..data.measure import measure
     from .galaxy import Components
 
-    names, target = _names(config, observations), config.target
+    names, target = image_names(config, observations), config.target
     area = 4 * math.pi * (target.luminosity_distance * CM_PER_MPC) ** 2
     data: dict[str, object] = {
         "names": names,
@@ -98,7 +98,7 @@ def _optics(config: DustConfig, wavelength: float) -> Optics:
     return optics(config.dust.mix, wavelength)._replace(**stated)
 
 
-def _names(config: DustConfig, observations: Sequence[Observation]) -> list[str]:
+def image_names(config: DustConfig, observations: Sequence[Observation]) -> list[str]:
     pairs = zip(config.sections, observations, strict=True)
     names = [own.name or seen.band or f"{seen.wavelength:.0f}" for own, seen in pairs]
     for name in names:

@@ -142,8 +142,7 @@ class _Predictor:
         every = [self.values, *map(self.model.expand, draws)]
         parts = np.array([parts_in_cells(self.model, self.index, values) for values in every])
         major, minor = fit.cells.places(self.disc)[:, fit.kept]
-        groupings = {"cells": np.arange(len(major))}
-        groupings |= self.axes._replace(major=major, minor=minor).groupings()
+        groupings = self.axes._replace(major=major, minor=minor).groupings()
         check = predictive.check_correlated(
             np.array([fit.deviates(each.sum(0))[fit.kept] for each in parts[1:]]),
             fit.replicas(predictive.replica_count(len(draws)), rng),

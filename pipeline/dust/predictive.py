@@ -98,13 +98,18 @@ def check(
             shape = (len(batch), len(data))
             noisy = rng.poisson(model, shape) if sigma is None else rng.normal(model, sigma, shape)
             replicas.append(discrepancies(noisy.astype(float), model))
-    return _standardised(sums, np.vstack(real), np.vstack(replicas))
+    return _standardised(_names(sums), np.vstack(real), np.vstack(replicas))
 
 
 def check_correlated(
     residuals: Floats, replicas: Floats, covariance: Floats, groupings: Mapping[str, Labels]
 ) -> PredictiveCheck:
-    """`residuals` is [posterior draw, cell], and `replicas` [replica, cell]."""
+    """`residuals` is [posterior draw, cell], and `replicas` [replica, cell].
+
+    The cells themselves are a grouping too, but the worst of them does not count: real clumps are
+    not Gaussian, and the likelihood has set aside any that could steer it.
+    """
+    groupings = {"cells": np.arange(len(covariance)), **groupings}
     sums = {name: _summing(labels) for name, labels in groupings.items() if (labels >= 0).any()}
     weights = diags_array(covariance.diagonal() ** -0.5)
     images, found = np.vstack([residuals, replicas]).T, []
@@ -112,12 +117,16 @@ def check_correlated(
         factor = cholesky(matrix @ (matrix @ covariance).T, lower=True)
         whitened = solve_triangular(factor, matrix @ images, lower=True).T
         found.append(_discrepancies(whitened, np.zeros(len(factor)), np.ones(len(factor))))
-    return _standardised(sums, *np.split(np.hstack(found), [len(residuals)]))
+    names, table = _names(sums), np.delete(np.hstack(found), 1, axis=1)
+    return _standardised([names[0], *names[2:]], *np.split(table, [len(residuals)]))
 
 
-def _standardised(groupings: Iterable[str], real: Floats, replicas: Floats) -> PredictiveCheck:
+def _names(groupings: Iterable[str]) -> list[str]:
+    return [f"{name}: {kind}" for name in groupings for kind in KINDS]
+
+
+def _standardised(names: list[str], real: Floats, replicas: Floats) -> PredictiveCheck:
     centre, spread = replicas.mean(0), np.maximum(replicas.std(0), 1e-12)
-    names = [f"{name}: {kind}" for name in groupings for kind in KINDS]
     return PredictiveCheck(names, (real - centre) / spread, (replicas - centre) / spread)
 
 

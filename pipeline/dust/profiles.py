@@ -10,7 +10,7 @@ from ..arrays import Floats
 from ..data.observation import Observation
 from .predictive import Labels
 
-MOST_BINS = 48
+MOST_BINS = 60
 LEAST_FILLING = 0.2  # a bin that masks or the image's edge leave emptier is not drawn
 SPEED_OF_LIGHT = 2.99792458e18  # Angstrom/s
 AB_ZERO = -48.6  # the magnitude of 1 erg/s/cm2/Hz
@@ -35,8 +35,9 @@ class GalaxyAxes(NamedTuple):
         return cls(major, minor, length, height, pixel)
 
     def _strips(self) -> list[tuple[Floats, float, Floats, float, float]]:
+        top = min(4 * self.height, float(abs(self.minor).max()))
         return [
-            (self.minor, 4 * self.height, self.major, self.length, self.pixel),
+            (self.minor, top, self.major, self.length, self.pixel),
             (self.major, 1.8 * self.length, self.minor, self.height, self.pixel),
         ]
 

@@ -16,6 +16,7 @@ WRONG_NOISE = 1.3  # the factor between the stated noise and that found
 RAGGED, DWARFED = 25.0, 50.0  # per cent of structure
 MOST_SET_ASIDE = 20.0  # per cent of the light
 FAINTEST = 5.0  # the galaxy's signal-to-noise ratio
+HALO_SIGMA, HALO_SHARE = 5.0, 0.5  # a misfit off the plane: in noise, and of the model's light
 DISAGREEMENT = 3.0  # sigma, between the halves
 QUESTION = "A good fit?"
 
@@ -42,9 +43,11 @@ def goodness_of_fit(predictions: Sequence[Predictions], fields: Mapping[str, Sum
     check = joined({each.image.name: each.check for each in predictions})
     signal = math.hypot(*map(_signal_to_noise, predictions))
     doubt = next(_doubts(fields, signal), None)
+    halo = next(filter(None, map(_off_plane, predictions)), None)
     return {
-        "good": check.p_value >= POOR_FIT and not doubt,
+        "good": check.p_value >= POOR_FIT and not doubt and not halo,
         "doubt": doubt,
+        "off_plane": halo,
         "p_value": check.p_value,
         "worst": check.worst,
         "p_values": check.p_values,
@@ -61,6 +64,23 @@ def _signal_to_noise(predictions: Predictions) -> float:
     seen = predictions.observation
     noise = (np.sqrt(predictions.expected) if seen.sigma is None else seen.sigma)[seen.good]
     return float(np.linalg.norm(predictions.light[seen.good] / noise))
+
+
+def _off_plane(predictions: Predictions) -> str | None:
+    """Light that the model misses on both sides of the disc, and the field may take for sky."""
+    profile = predictions.vertical
+    offsets, seen = profile.strip.offsets, profile.data - profile.best["sky"]
+    light = sum(part for name, part in profile.best.items() if name != "sky")
+    for height in offsets[offsets > 0] if predictions.cells else ():
+        sides = np.array([offsets >= height, offsets <= -height])
+        found, expected, noise = sides @ seen, sides @ light, np.sqrt(sides @ profile.error**2)
+        allowed = np.maximum(HALO_SIGMA * noise, HALO_SHARE * abs(expected))
+        if sides.any(1).all() and max((found - expected > allowed).all(), (expected - found > allowed).all()):
+            return (
+                f"Beyond {height:.2g} arcsec on both sides of the plane, {predictions.image.name} "
+                f"has far {'more' if found[0] > expected[0] else 'less'} light than the model."
+            )
+    return None
 
 
 def _doubts(fields: Mapping[str, Summary], signal: float) -> Iterator[str]:
@@ -85,7 +105,7 @@ def verdict(fit: Summary, fields: Mapping[str, Summary]) -> Verdict:
     if fit["p_value"] >= POOR_FIT and fit["signal_to_noise"] < FAINTEST:
         return Verdict(QUESTION, "Undecided", fit["doubt"], measures=measures)
     excess = f"The residuals exceed {like}, most of all in '{fit['worst']}'.{allowed}"
-    return Verdict(QUESTION, "No", fit["doubt"] or excess, "bad", measures)
+    return Verdict(QUESTION, "No", fit["doubt"] or fit["off_plane"] or excess, "bad", measures)
 
 
 def warnings(

@@ -44,6 +44,7 @@ SHARED_SPREAD = 2.0  # of ln amplitude, from smooth galaxies to ragged ones
 BAND_SPREAD = 0.25  # of ln amplitude, between images of the same stars
 NOISE_SPREAD = 0.1  # of ln s
 LENGTH_SPREAD = 0.7
+FOUND = (1.7, 1.7, 0.8, 1.3, 0.1, 0.1)  # lengths and colours of simulated spirals, over the priors'
 FARTHEST = 25  # lengths; beyond, products would underflow, which is slow
 SKY_LENGTH = 0.15  # radii
 MOST_ITERATIONS = 12
@@ -196,6 +197,10 @@ class Learner:
         others = np.diag(np.square([*spreads, *[LENGTH_SPREAD] * 4, 1.5, 1.5]))
         covariance = block_diag(np.kron(terms, np.ones((images, images))) + own, others)
         self._precision = np.linalg.inv(covariance)
+
+    def typical(self) -> Strengths:
+        """Those of an ordinary spiral."""
+        return self.strengths(self._mean + np.log([*[1] * (len(self._mean) - 6), *FOUND]))
 
     def strengths(self, vector: Floats) -> Strengths:
         images, values = self._images, np.exp(vector)
