@@ -29,8 +29,8 @@ def forecast(
     PSF. `structure` is the strength of arms and clumps: 1 for an ordinary spiral, 0 for none.
 
     The table has a row for each pair of factors. Each parameter and derived quantity has a column
-    of 1 sigma errors, with the true value in its `meta["truth"]`. `detectable_thick_share` is the least
-    share of the dust that a thick layer needs to be detected; it is NaN if none would be.
+    of 1 sigma errors, whose `meta["truth"]` is its true value. `detectable_thick_share` is the
+    least share of the dust that a thick layer needs to be detected; it is NaN if none would be.
     """
     import numpy as np
 

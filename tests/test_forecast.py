@@ -97,7 +97,9 @@ def test_no_answer_is_yes_where_structure_dwarfs_the_galaxy(joint):
     assert fields["r"]["inferred"] == pytest.approx(100)
     judged = quality.goodness_of_fit(predictions, fields)
     assert quality.verdict(judged, fields).answer == "No"
-    layer = layer_report.verdict(summary["thick_layer"], summary["derived"]["thick_share"], None, judged)
+    layer = layer_report.verdict(
+        summary["thick_layer"], summary["derived"]["thick_share"], None, judged
+    )
     assert layer.answer == "Undecided"
 
 
@@ -122,7 +124,10 @@ def test_errors_fall_as_the_root_of_the_exposure_until_structure_rules():
     [
         (["--exposure", "0"], "exposure is [0.0]"),
         (["--set", "truth={}"], "give the config a `truth`"),
-        (["--set", "truth.R_s=14", "--set", "parameters.R_s={prior: log, min: 1, max: 9}"], "prior"),
+        (
+            ["--set", "truth.R_s=14", "--set", "parameters.R_s={prior: log, min: 1, max: 9}"],
+            "prior",
+        ),
     ],
 )
 def test_a_forecast_names_bad_input(tmp_path, capsys, words, cause):

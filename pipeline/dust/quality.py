@@ -75,7 +75,9 @@ def _off_plane(predictions: Predictions) -> str | None:
         sides = np.array([offsets >= height, offsets <= -height])
         found, expected, noise = sides @ seen, sides @ light, np.sqrt(sides @ profile.error**2)
         allowed = np.maximum(HALO_SIGMA * noise, HALO_SHARE * abs(expected))
-        if sides.any(1).all() and max((found - expected > allowed).all(), (expected - found > allowed).all()):
+        if sides.any(1).all() and max(
+            (found - expected > allowed).all(), (expected - found > allowed).all()
+        ):
             return (
                 f"Beyond {height:.2g} arcsec on both sides of the plane, {predictions.image.name} "
                 f"has far {'more' if found[0] > expected[0] else 'less'} light than the model."
