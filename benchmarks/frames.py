@@ -17,6 +17,7 @@ import dustlane
 from dustlane.config.image import ImageSettings
 from dustlane.configuration import parse_config
 from dustlane.data.survey import prepare
+from dustlane.dust.selection import COMPONENTS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import fields
@@ -79,21 +80,29 @@ def accuracy(lumpy: Path) -> None:
 
 
 def speed() -> None:
-    """One star in 2,000 pixels. The whole frame is fitted, or else `init` chooses the cut-out."""
+    """CPU seconds, on frames with one star in 2,000 pixels."""
     rng = np.random.default_rng(0)
     for side in (512, 1024, 2048):
         shape = side, side
         light = fields.disc(shape, 3, length=30)
         light += fields.stars(shape, side**2 // 2000, 3, rng, (1, 500), reach=15)
-        for size in ("whole", None):
-            with TemporaryDirectory() as folder:
-                fits.writeto(image := Path(folder, "a.fits"), fields.exposed(light, rng))
-                data = {"band": "r", "zero_point": 22.5, "pixel_scale": 0.4, "size": size}
-                target = {"x": side / 2, "y": side / 2, "distance": 50}
-                start = time.process_time()
-                dustlane.init(image, folder, {"data": data, "target": target})
-                seconds = time.process_time() - start
-                print(f"{side} x {side}, size {size or 'chosen'}: {seconds:.1f} CPU s")
+        pixels = fields.exposed(light, rng)
+        print(
+            f"{side} x {side}, all fitted, components stated: {seconds(pixels, 'whole', True):.1f}"
+        )
+    for size in ("whole", None):
+        print(f"size {size or 'chosen'}, components chosen: {seconds(pixels, size, False):.1f}")
+
+
+def seconds(pixels: np.ndarray, size: str | None, stated: bool) -> float:
+    data = {"band": "r", "zero_point": 22.5, "pixel_scale": 0.4, "size": size}
+    target = {"x": len(pixels) / 2, "y": len(pixels) / 2, "distance": 50}
+    flags = [f"{section}.{key}=false" for section, key in COMPONENTS if stated]
+    with TemporaryDirectory() as folder:
+        fits.writeto(image := Path(folder, "a.fits"), pixels)
+        start = time.process_time()
+        dustlane.init(image, folder, {"data": data, "target": target}, overrides=flags)
+        return time.process_time() - start
 
 
 if __name__ == "__main__":

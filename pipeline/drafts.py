@@ -118,6 +118,8 @@ def _spec(prior: Prior, slot: Slot) -> dict[str, Any]:
         spec = {
             k: x for k, x in spec.items() if (k, x) not in (("min", slot.low), ("max", slot.high))
         }
+    elif spec["min"] < slot.low < spec["max"]:
+        spec["min"] = slot.low
     return {key: x if key == "prior" else rounded(x, width) for key, x in spec.items()}
 
 

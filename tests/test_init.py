@@ -155,6 +155,11 @@ def test_a_size_at_odds_with_the_image_is_refused(capsys, option, message):
     assert list(Path().iterdir()) == [Path("a.fits")]
 
 
+def test_the_config_of_a_tiny_galaxy_loads():
+    assert init(galex("a.fits", 2), *AT_TARGET, "--response", EXPOSURE, "--distance", 1) == 0
+    assert holds(dustlane.load("a.yaml").config, "R_s", 0.15)
+
+
 def test_the_catalogues_shape_sets_the_priors_and_is_held_against_the_image(capsys):
     options = ["--response", EXPOSURE, "--pa", 150, "--axis-ratio", 0.9]
     assert init(galex("a.fits", 2), *AT_TARGET, *options) == 0

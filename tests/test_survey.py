@@ -55,14 +55,14 @@ def beyond(psf, radius):
     return psf[np.hypot(x, y) > radius].sum() / psf.sum()
 
 
-@pytest.mark.parametrize("sky", [0, 50])
-def test_the_noise_map_holds_the_skys_noise_and_the_galaxys_own(sky):
+@pytest.mark.parametrize(("sky", "unit"), [(0, 1), (50, 1), (0, 1e-19), (0, 1e12)])
+def test_the_noise_map_holds_the_skys_noise_and_the_galaxys_own(sky, unit):
     tilted = sky + 1e-3 * np.arange(SHAPE[1])
-    noise = measure_noise(exposed(GALAXY + STARS, np.random.default_rng(0)) + tilted)
-    ratio = noise.sigma / true_sigma(GALAXY + STARS)
-    assert noise.sky == pytest.approx(SKY_NOISE, rel=0.02)
+    noise = measure_noise(unit * (exposed(GALAXY + STARS, np.random.default_rng(0)) + tilted))
+    ratio = noise.sigma / unit / true_sigma(GALAXY + STARS)
+    assert noise.sky / unit == pytest.approx(SKY_NOISE, rel=0.02)
     assert np.median(ratio[GALAXY > 0.5]) == pytest.approx(1, abs=0.05)
-    assert noise.gain == pytest.approx(GAIN, rel=0.25)
+    assert noise.gain * unit == pytest.approx(GAIN, rel=0.25)
 
 
 def test_a_mosaics_shallow_part_gets_its_own_noise():

@@ -50,7 +50,7 @@ def measure_noise(pixels: Floats) -> MeasuredNoise:
     if level > SKY_LEFT_IN * typical and _mean_power(detail[blank]) < RESAMPLED:
         growth = 1 / level  # the sky's photons tell more than detail that resampling has dimmed
     else:
-        growth = _growth(detail, light, blank)
+        growth = _growth(detail, light / typical, blank) / typical
     sigma = sky * np.sqrt(1 + growth * np.maximum(light, 0))
     return MeasuredNoise(sigma, typical, 1 / (growth * typical**2) if growth else np.inf)
 
@@ -126,7 +126,7 @@ def _mean_power(detail: Floats) -> float:
 
 
 def _growth(detail: Floats, light: Floats, blank: Bools) -> float:
-    """k in: variance = the sky's x (1 + k light), by maximum likelihood.
+    """k in: variance = the sky's x (1 + k light), by maximum likelihood; both in sigma.
 
     Resampling dims the finest detail alike on the sky and on the galaxy, so their ratio stands.
     """
