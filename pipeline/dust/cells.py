@@ -64,7 +64,7 @@ class Cells:
         """At most `most` cells. `fwhm` is the PSF's, in arcsec."""
         scale = observation.pixel_scale
         crowding = max(disc.radius / MOST_PIXELS_IN_RADIUS, fwhm / MOST_PIXELS_IN_FWHM) / scale
-        binning = max(int(crowding), 1)
+        binning = max(int(crowding + 0.4), 1)
         rows, columns = (side // binning for side in observation.data.shape)
         y, x = np.ogrid[:rows, :columns]
         x, z = disc.axes(observation, *((each + 0.5) * binning - 0.5 for each in (x, y)))

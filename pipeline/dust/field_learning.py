@@ -27,6 +27,9 @@ TWINS = 0.03  # in ln wavelength: even two images in one band differ a little
 # A cell of counts is Gaussian if structure adds this share to its variance. A deviance depends on
 # the noise itself, which a field with that much freedom could then explain away.
 STRUCTURED = 0.1
+LEAST_DEPTH = 0.04  # radii: even an edge-on disc is corrugated
+TILT_STEP = 0.1  # degrees
+TWIST_LENGTH = 0.2  # radii, over which the displacement by two arms changes sign
 
 
 def footprint(model: DustModel, values: Values | None = None) -> Footprint:
@@ -165,6 +168,10 @@ def image_field(model: DustModel, index: int, values: Values) -> ImageField:
     of_discs = np.float32(share) * light_of(stars=discs) if share < 1 else light
     dustier = light_of(dust=[replace(layer, tau=1.1 * layer.tau) for layer in galaxy.dust])
     longer = light_of(stars=[replace(each, radius=1.02 * each.radius) for each in galaxy.stars])
+    # An arm or a clump that lies nearer than the mean is displaced across the major axis.
+    depth = math.hypot(math.cos(math.radians(values["incl"])), LEAST_DEPTH)
+    tilt = values["incl"] + math.copysign(TILT_STEP, 90 - values["incl"])
+    tilted = rate * view.shares(model.rays(index, galaxy, tilt), at)
     angle, step = math.radians(disc.pa), 0.05 * view.image.fwhm
     dx, dy = step * view.observation.sky_to_pixels @ [-math.cos(angle), math.sin(angle)]
     moved = rate * view.shares(rays, at._replace(dx=at.dx + dx, dy=at.dy + dy))
@@ -177,16 +184,18 @@ def image_field(model: DustModel, index: int, values: Values) -> ImageField:
     rates = {
         "disc": of_discs,
         "dust": (dustier - light) / np.float32(math.log(1.1)),
-        "shift": (moved - light) * np.float32(disc.radius / step),
+        "shift": (moved - light) * np.float32(depth * disc.radius / step),
+        "lane": (tilted - light) * np.float32(depth / math.radians(TILT_STEP)),
         "rim": (longer - light) / np.float32(math.log(1.02)),
         "bulge": light - of_discs,
         "sky": np.full_like(light, view.image.found.rate / area),
     }
-    expected = cells.expected(light + sky)
+    expected, places = cells.expected(light + sky), cells.places(disc) / disc.radius
+    templates = {name: cells.expected(rate) / cells.noise(expected) for name, rate in rates.items()}
+    templates["twist"] = templates["shift"] * np.tanh(places[0] / TWIST_LENGTH)
     return ImageField(
-        places=cells.places(disc) / disc.radius,
-        templates=np.array([cells.expected(rates[name]) for name in TEMPLATES])
-        / cells.noise(expected),
+        places=places,
+        templates=np.array([templates[name] for name in TEMPLATES]),
         autocovariance=cells.autocovariance(light + sky, light),
         expected=expected,
         extra=np.zeros(len(cells)),

@@ -21,6 +21,7 @@ from .model import DustModel
 
 MOST_CELLS_IN_ALL = 3600
 ROUGH_GRAIN, ROUGH_TOLERANCE = 1 / 14, 1.0
+SIFTING_TOLERANCE = 15.0  # the many starts go only this far
 RIVAL = 25.0  # a peak that is lower by this much in ln posterior is dropped
 
 
@@ -68,7 +69,8 @@ def run_pilot(
                 return [p for p in end.value if p.log_density > end.value[0].log_density - RIVAL]
 
     fitted = rough_model(model, cells)
-    peaks = yield from fit(fitted, fitted.guesses(), ROUGH_TOLERANCE)
+    peaks = yield from fit(fitted, fitted.guesses(), SIFTING_TOLERANCE)
+    peaks = yield from fit(fitted, np.array([peak.point for peak in peaks]), ROUGH_TOLERANCE)
     record: Arrays = {}
     if model.needs_pilot:
         own = [each if i.correlated else None for each, i in zip(cells, model.images, strict=True)]

@@ -128,7 +128,7 @@ def _further_light(parts: Components, sizes: _Sizes, images: Sequence[Exposure])
         yield from ratios("disc" + suffix, Prior("log", 0.01, 10), f"L_{{{suffix[1:]}}}/L_1")
         yield from _stars(parts, sizes, suffix)
     if parts.bulge:
-        yield from ratios("bulge", Prior("log", 0.003, 3), "L_b/L_1")
+        yield from ratios("bulge", Prior("log", 0.003, 20), "L_b/L_1")
         yield sizes.free("r_b", 0.01, 0.3, "r_b")
         yield Slot("n_b", Prior("uniform", 0.5, 6), "", "n_b", 0.5, 8)
         yield Slot("q_b", Prior("uniform", 0.3, 1), "", "q_b", 0.1, 1)

@@ -25,27 +25,36 @@ class Term(NamedTuple):
     kernel: str
     typical: float  # its amplitude in an ordinary spiral
     spread: float  # of its ln amplitude, beyond what all terms share
+    most: float
 
 
 TERMS = (
-    Term("knots", "disc", "fine", 0.03, 1.0),
-    Term("clumps", "dust", "fine", 0.15, 1.0),
-    Term("arms", "disc", "broad", 0.05, 0.5),
-    Term("dust arms", "dust", "broad", 0.08, 0.7),
-    Term("warp", "shift", "broad", 0.001, 0.7),
-    Term("rim", "rim", "broad", 0.003, 0.7),
-    Term("rings", "disc", "even", 0.05, 0.5),
-    Term("dust rings", "dust", "even", 0.08, 0.7),
-    Term("bulge", "bulge", "even", 0.005, 1.5),
-    Term("sky", "sky", "sky", 0.003, 2.0),
+    Term("knots", "disc", "fine", 0.03, 1.0, 0.5),
+    Term("clumps", "dust", "fine", 0.15, 1.0, 1.5),
+    Term("arms", "disc", "broad", 0.05, 0.5, 0.3),
+    Term("dust arms", "dust", "broad", 0.08, 0.7, 0.4),
+    Term("warp", "shift", "broad", 0.015, 0.5, 0.2),
+    Term("lane", "lane", "broad", 0.03, 0.5, 0.3),
+    Term("rim", "rim", "broad", 0.003, 0.7, 0.03),
+    Term("rings", "disc", "even", 0.05, 0.5, 0.3),
+    Term("dust rings", "dust", "even", 0.08, 0.7, 0.4),
+    Term("twist", "twist", "even", 0.015, 0.5, 0.2),
+    Term("ring lane", "lane", "even", 0.03, 0.5, 0.3),
+    Term("bulge", "bulge", "even", 0.005, 1.5, 0.15),
+    Term("sky", "sky", "sky", 0.003, 2.0, 1.0),
 )
-TEMPLATES = ("disc", "dust", "shift", "rim", "bulge", "sky")
+TEMPLATES = ("disc", "dust", "shift", "twist", "lane", "rim", "bulge", "sky")
 SHARED_SPREAD = 2.0  # of ln amplitude, from smooth galaxies to ragged ones
 BAND_SPREAD = 0.25  # of ln amplitude, between images of the same stars
 NOISE_SPREAD = 0.1  # of ln s
 LENGTH_SPREAD = 0.7
 FOUND = (1.7, 1.7, 0.8, 1.3, 0.1, 0.1)  # lengths and colours of simulated spirals, over the priors'
 FARTHEST = 25  # lengths; beyond, products would underflow, which is slow
+# Radii. Longer and stronger structure would stand in for the smooth model, and set it adrift.
+LONGEST = (0.08, 0.08, 0.16, 0.8)  # fine and broad, along x and z
+# The share of the structure that differs from cell to cell. Without it, a bright galaxy's finest
+# detail, which no smooth model has right, would outweigh its whole shape.
+NUGGET = 0.1
 SKY_LENGTH = 0.15  # radii
 MOST_ITERATIONS = 12
 TOLERANCE = 0.2  # gain in ln marginal likelihood
@@ -97,6 +106,7 @@ def _kernel(name: str, layout: Layout, field: Strengths) -> tuple[Singles, Singl
     across /= distance
     for block, a, b in _blocks(layout):
         correlation[block] *= np.float32(between[a, b])
+    correlation.flat[:: len(x) + 1] += np.float32(NUGGET**2 * (name != "sky"))
     return correlation, along, across
 
 
@@ -189,6 +199,9 @@ class Learner:
         fine = max(0.7 * blur, 0.015)
         lengths = [fine, fine, math.hypot(0.12, blur), math.hypot(2 * thickness, blur)]
         self._mean = np.concatenate([typical, np.zeros(images), np.log([*lengths, 0.2, 0.1])])
+        most = np.log([term.most for term in TERMS]).repeat(images)
+        longest = np.log(np.maximum(LONGEST, 1.5 * np.array(lengths)))
+        self._most = np.concatenate([most, np.full(images, np.inf), longest, [5, 5]])
         on_galaxy = np.array([term.kernel != "sky" for term in TERMS], float)
         terms = SHARED_SPREAD**2 * np.outer(on_galaxy, on_galaxy)
         terms += np.diag([term.spread**2 for term in TERMS])
@@ -221,7 +234,7 @@ class Learner:
         vector = self._mean if start is None else start
         best, step = -math.inf, np.zeros(len(vector))
         for _ in range(MOST_ITERATIONS):
-            trial = vector + step
+            trial = np.minimum(vector + step, self._most)
             score, gradient, information, inverse = self._score(trial, residuals, freedom, extra)
             offset = trial - self._mean
             score -= offset @ self._precision @ offset / 2
@@ -236,7 +249,9 @@ class Learner:
             )
             gradient -= self._precision @ offset
             uncertainty = np.linalg.inv(information + self._precision)
-            step = uncertainty @ gradient
+            free = (vector < self._most) | (gradient < 0)
+            step = np.zeros(len(vector))
+            step[free] = np.linalg.solve((information + self._precision)[free][:, free], gradient[free])
             if step @ gradient / 2 < TOLERANCE:
                 break
             step /= max(np.abs(step).max() / 1.2, 1)
@@ -245,7 +260,7 @@ class Learner:
         widened[terms] += np.minimum(uncertainty.diagonal()[terms], 0.25)
         departure = pull / diagonal
         surprise = departure / np.sqrt(np.maximum(1 / diagonal - extra, 1e-6))
-        return Learned(self.strengths(widened), vector, surprise, departure)
+        return Learned(self.strengths(np.minimum(widened, self._most)), vector, surprise, departure)
 
     def _score(
         self, vector: Floats, residuals: Floats, freedom: Floats, extra: Floats
