@@ -192,6 +192,9 @@ def image_field(model: DustModel, index: int, values: Values) -> ImageField:
     }
     expected, places = cells.expected(light + sky), cells.places(disc) / disc.radius
     templates = {name: cells.expected(rate) / cells.noise(expected) for name, rate in rates.items()}
+    # Clumps are counted, so their scatter goes as the root of the optical depth.
+    dimming = np.maximum(-templates["dust"], 0)
+    templates["clumps"] = -np.sqrt(dimming * np.abs(templates["disc"] + templates["bulge"]))
     templates["twist"] = templates["shift"] * np.tanh(places[0] / TWIST_LENGTH)
     return ImageField(
         places=places,

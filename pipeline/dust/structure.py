@@ -30,7 +30,7 @@ class Term(NamedTuple):
 
 TERMS = (
     Term("knots", "disc", "fine", 0.03, 1.0, 0.5),
-    Term("clumps", "dust", "fine", 0.15, 1.0, 1.5),
+    Term("clumps", "clumps", "fine", 0.05, 1.0, 0.5),
     Term("arms", "disc", "broad", 0.05, 0.5, 0.3),
     Term("dust arms", "dust", "broad", 0.08, 0.7, 0.4),
     Term("warp", "shift", "broad", 0.015, 0.5, 0.2),
@@ -43,7 +43,7 @@ TERMS = (
     Term("bulge", "bulge", "even", 0.005, 1.5, 0.15),
     Term("sky", "sky", "sky", 0.003, 2.0, 1.0),
 )
-TEMPLATES = ("disc", "dust", "shift", "twist", "lane", "rim", "bulge", "sky")
+TEMPLATES = ("disc", "dust", "clumps", "shift", "twist", "lane", "rim", "bulge", "sky")
 SHARED_SPREAD = 2.0  # of ln amplitude, from smooth galaxies to ragged ones
 BAND_SPREAD = 0.25  # of ln amplitude, between images of the same stars
 NOISE_SPREAD = 0.1  # of ln s
