@@ -133,6 +133,8 @@ def _fit(
             log.info("found the best fit; writing the report")
         else:
             outcome = session.run(model)
+            if outcome == "converged" and not chain.history("nested", chain.steps):
+                _weigh_rivals(model, chain, pool, session)
             log.info("%s after %d steps; writing the report", _ENDINGS[outcome], chain.steps)
         chain.settle()
         with stop.at_once():
@@ -152,6 +154,14 @@ def _after_pilot(model: "Model", chain: "ChainWriter", pool: "Pool", session: "S
         if chain.recall("follow_up") is None:
             chain.record("follow_up", **session.carry(model.follow_up(pool)))
     return model
+
+
+def _weigh_rivals(model: "Model", chain: "ChainWriter", pool: "Pool", session: "Session") -> None:
+    from .inference.resolution import at_resolution
+
+    sampled = at_resolution(model, chain.recall("resolution"))
+    if work := sampled.weigh_rivals(pool, chain.recall("evidence") or {}):
+        chain.record("nested", **session.carry(work))
 
 
 def _resumed_config(run: "Run", asked: "Config", source: "Source") -> "Config":

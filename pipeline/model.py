@@ -92,6 +92,12 @@ class Model:
         """Further fits, after the pilot, whose results the report shows."""
         raise NotImplementedError
 
+    def weigh_rivals(
+        self, pool: "Evaluator", evidence: Arrays
+    ) -> "Generator[Progress, None, Arrays] | None":
+        """Bayes factors against simpler models, given the `evidence` record of this one's chain."""
+        return None
+
     def guesses(self) -> Floats:
         """Points of the `reparameterised` model that are worth starting from, the best first."""
         return np.empty((0, len(self.sampled)))

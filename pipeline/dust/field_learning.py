@@ -11,10 +11,9 @@ from rt_core import SersicBulge
 
 from ..arrays import Floats, Singles
 from ..inference.interfaces import Evaluator
-from ..inference.least_squares import LeastSquares
+from ..inference.least_squares import LeastSquares, Optimum
 from . import structure
 from .cells import Footprint
-from .imaging import Extent
 from .likelihood import Correlated, ImageField, Plain, layout_of
 from .model import DustModel, Values
 from .structure import TEMPLATES, Learner, Strengths
@@ -42,7 +41,7 @@ def footprint(model: DustModel, values: Values | None = None) -> Footprint:
 
 
 class FieldLearner:
-    """Each lesson starts from the last. Ultraviolet and optical images are learned apart."""
+    """Ultraviolet and optical images are learned apart."""
 
     def __init__(self, model: DustModel, pool: Evaluator) -> None:
         self._model, self._pool = model, pool
@@ -56,30 +55,22 @@ class FieldLearner:
         self._bands = np.log([image.wavelength for image in images])
         self._bands += TWINS * self._bands.argsort(kind="stable").argsort()
         self._blurs = [image.fwhm / footprint(model).radius for image in images]
-        self._vectors: dict[int, Floats] = {}
         self._extra: list[Floats] = []
-        self._noise: list[Floats] = []
 
-    def learn(self, extent: Extent, point: Floats) -> DustModel:
-        """The model with the field that suits this point of its reparameterised form."""
-        model = self._model.using(extent=extent, likelihood=Plain())
-        physical = model.reparameterised().evaluate(point[None], np.zeros(1, np.uint64)).values[0]
-        values = model.parameters.expand(physical.tolist())
+    def learn(self, peak: Optimum) -> DustModel:
+        """The model with the field that suits this fit."""
+        model, point = self._model.using(likelihood=Plain()), peak.point
+        values = model.parameters.expand(peak.values.tolist())
         fields = [image_field(model, index, values) for index in self._indices]
-        # The noise is measured once, around the rough fit, which follows the data most closely.
-        self._noise = self._noise or [field.autocovariance for field in fields]
-        fields = [f._replace(autocovariance=n) for f, n in zip(fields, self._noise, strict=True)]
         pairs = list(zip(self._cells, fields, strict=True))
         residuals = [c.deviates(f.expected) - c.mean_deviates(f.expected) for c, f in pairs]
         linear = self._gaussian_where(model, fields, [np.ones(len(c), bool) for c in self._cells])
         jacobian = LeastSquares(linear, self._pool).linearise(point).jacobian
         edges = np.cumsum([len(each) for each in self._cells])
         freedom = np.split(jacobian[-edges[-1] - len(point) : -len(point)], edges[:-1])
-        self._extra = self._extra or list(map(_first_outliers, residuals, fields, self._blurs))
+        self._extra = list(map(_first_outliers, residuals, fields, self._blurs))
 
-        found = [
-            self._learn_group(key, fields, residuals, freedom) for key in range(len(self._groups))
-        ]
+        found = [self._learn_group(group, fields, residuals, freedom) for group in self._groups]
         layout = layout_of(self._cells, fields, self._bands)
         order = np.concatenate(self._groups).argsort()
         joined = [_joined(found, order, gap) for gap in GAPS[: 1 if len(found) == 1 else None]]
@@ -120,19 +111,22 @@ class FieldLearner:
         return model.using(cells=cells)
 
     def _learn_group(
-        self, key: int, fields: list[ImageField], residuals: list[Floats], freedom: list[Floats]
+        self,
+        group: list[int],
+        fields: list[ImageField],
+        residuals: list[Floats],
+        freedom: list[Floats],
     ) -> Strengths:
-        group = self._groups[key]
-
         def part(items: Sequence[Any]) -> list[Any]:
             return [items[n] for n in group]
 
         learner = self._learner(group, fields)
         given = np.concatenate(part(residuals)), np.vstack(part(freedom))
+        vector = None
         for _ in range(MOST_FLAGGINGS):
             before = np.concatenate(part(self._extra))
-            learned = learner.learn(*given, before, self._vectors.get(key))
-            self._vectors[key] = learned.vector
+            learned = learner.learn(*given, before, vector)
+            vector = learned.vector
             for own, n in enumerate(group):
                 surprise, departure = (each[learner.layout.image == own] for each in learned[2:])
                 self._extra[n] = _outliers(surprise, departure, fields[n], self._blurs[n])
@@ -168,6 +162,7 @@ def image_field(model: DustModel, index: int, values: Values) -> ImageField:
     of_discs = np.float32(share) * light_of(stars=discs) if share < 1 else light
     dustier = light_of(dust=[replace(layer, tau=1.1 * layer.tau) for layer in galaxy.dust])
     longer = light_of(stars=[replace(each, radius=1.02 * each.radius) for each in galaxy.stars])
+    wider = light_of(dust=[replace(layer, radius=1.05 * layer.radius) for layer in galaxy.dust])
     # An arm or a clump that lies nearer than the mean is displaced across the major axis.
     depth = math.hypot(math.cos(math.radians(values["incl"])), LEAST_DEPTH)
     tilt = values["incl"] + math.copysign(TILT_STEP, 90 - values["incl"])
@@ -187,6 +182,7 @@ def image_field(model: DustModel, index: int, values: Values) -> ImageField:
         "shift": (moved - light) * np.float32(depth * disc.radius / step),
         "lane": (tilted - light) * np.float32(depth / math.radians(TILT_STEP)),
         "rim": (longer - light) / np.float32(math.log(1.02)),
+        "dust rim": (wider - light) / np.float32(math.log(1.05)),
         "bulge": light - of_discs,
         "sky": np.full_like(light, view.image.found.rate / area),
     }

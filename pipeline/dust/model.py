@@ -162,6 +162,13 @@ class DustModel(Model):
 
         return follow_up(self.without_noise(), pool)
 
+    def weigh_rivals(
+        self, pool: "Evaluator", evidence: Arrays
+    ) -> "Generator[Progress, None, Arrays] | None":
+        from .follow_up import weigh_layer
+
+        return weigh_layer(self, pool, evidence) if self.components.thick_dust else None
+
     def refined(self) -> Self | None:
         if not self.noisy:
             return None if self.level == FINEST else self.using(level=self.level + 1)

@@ -1,6 +1,7 @@
 """The pilot fit: it finds the posterior's peaks, and learns the structure field around the best.
 
-A rough fit from several starts gives the first templates. Field and fit are then improved in turn.
+A rough fit from several starts follows the data closely, and gives the field its templates. They
+are not taken again from the fit with the field: each would then lead the other away from the data.
 """
 
 from collections.abc import Generator, Sequence
@@ -28,11 +29,10 @@ RIVAL = 25.0  # a peak that is lower by this much in ln posterior is dropped
 class Care(NamedTuple):
     cells: int  # of one image, at most
     grain: float  # the finest detail along the major axis, in radii
-    rounds: int  # of learning the field and fitting again
     tolerance: float  # the gain in ln posterior at which a fit ends
 
 
-FULL, COARSE = Care(1100, 1 / 36, 2, 0.3), Care(600, 1 / 18, 1, 1.0)
+FULL, COARSE = Care(1100, 1 / 36, 0.3), Care(600, 1 / 18, 1.0)
 
 Fitting = Generator[Progress, None, list[Optimum]]
 
@@ -70,21 +70,33 @@ def run_pilot(
 
     fitted = rough_model(model, cells)
     peaks = yield from fit(fitted, fitted.guesses(), SIFTING_TOLERANCE)
+    fitted = _weighted_by_fit(fitted, peaks[0])
     peaks = yield from fit(fitted, np.array([peak.point for peak in peaks]), ROUGH_TOLERANCE)
     record: Arrays = {}
     if model.needs_pilot:
         own = [each if i.correlated else None for each, i in zip(cells, model.images, strict=True)]
-        learner = FieldLearner(model.using(cells=own), pool)
-        for turn in range(care.rounds):
-            fitted = learner.learn(_extent(model, pool, peaks, care), peaks[0].point)
-            starts = [peak.point[None] for peak in peaks[:3]]
-            starts += [] if turn else fitted.mirrors(peaks[0].point[None])[-1:]
-            peaks = yield from fit(fitted, np.concatenate(starts), care.tolerance)
+        near = model.using(extent=_extent(model, pool, peaks, care), cells=own)
+        fitted = FieldLearner(near, pool).learn(peaks[0])
+        starts = [peak.point[None] for peak in peaks[:3]] + fitted.mirrors(peaks[0].point[None])[
+            -1:
+        ]
+        peaks = yield from fit(fitted, np.concatenate(starts), care.tolerance)
         assert isinstance(fitted.likelihood, Correlated)
         record = fitted.likelihood.to_arrays([i.suffix for i in model.images if i.correlated])
         record["extent"] = np.array(astuple(_extent(model, pool, peaks, care)))
     points = np.array([peak.point for peak in peaks])
     return record | {"peak_names": np.array(model.parameters.names), "peaks": points}
+
+
+def _weighted_by_fit(model: DustModel, peak: Optimum) -> DustModel:
+    """Weights that come from the data themselves favour a fit that is too faint."""
+    values, signal = model.parameters.expand(peak.values.tolist()), []
+    for index, view in enumerate(model.views):
+        assert view.cells is not None
+        rays = model.rays(index, model.galaxy(values, index), values["incl"])
+        light = view.cells.expected(view.rate(values) * view.shares(rays, view.placement(values)))
+        signal.append(light / view.cells.noise(light + view.cells.expected(view.sky(values))))
+    return model.using(likelihood=Rough(np.concatenate(signal)))
 
 
 def _extent(model: DustModel, pool: Evaluator, peaks: Sequence[Optimum], care: Care) -> Extent:

@@ -36,6 +36,7 @@ TERMS = (
     Term("warp", "shift", "broad", 0.015, 0.5, 0.2),
     Term("lane", "lane", "broad", 0.03, 0.5, 0.3),
     Term("rim", "rim", "broad", 0.003, 0.7, 0.03),
+    Term("dust rim", "dust rim", "broad", 0.015, 0.5, 0.2),
     Term("rings", "disc", "even", 0.05, 0.5, 0.3),
     Term("dust rings", "dust", "even", 0.08, 0.7, 0.4),
     Term("twist", "twist", "even", 0.015, 0.5, 0.2),
@@ -43,7 +44,7 @@ TERMS = (
     Term("bulge", "bulge", "even", 0.005, 1.5, 0.15),
     Term("sky", "sky", "sky", 0.003, 2.0, 1.0),
 )
-TEMPLATES = ("disc", "dust", "clumps", "shift", "twist", "lane", "rim", "bulge", "sky")
+TEMPLATES = ("disc", "dust", "clumps", "shift", "twist", "lane", "rim", "dust rim", "bulge", "sky")
 SHARED_SPREAD = 2.0  # of ln amplitude, from smooth galaxies to ragged ones
 BAND_SPREAD = 0.25  # of ln amplitude, between images of the same stars
 NOISE_SPREAD = 0.1  # of ln s
@@ -54,7 +55,7 @@ FARTHEST = 25  # lengths; beyond, products would underflow, which is slow
 LONGEST = (0.08, 0.08, 0.16, 0.8)  # fine and broad, along x and z
 # The share of the structure that differs from cell to cell. Without it, a bright galaxy's finest
 # detail, which no smooth model has right, would outweigh its whole shape.
-NUGGET = 0.1
+NUGGET = 0.2
 SKY_LENGTH = 0.15  # radii
 MOST_ITERATIONS = 12
 TOLERANCE = 0.2  # gain in ln marginal likelihood
@@ -251,7 +252,9 @@ class Learner:
             uncertainty = np.linalg.inv(information + self._precision)
             free = (vector < self._most) | (gradient < 0)
             step = np.zeros(len(vector))
-            step[free] = np.linalg.solve((information + self._precision)[free][:, free], gradient[free])
+            step[free] = np.linalg.solve(
+                (information + self._precision)[free][:, free], gradient[free]
+            )
             if step @ gradient / 2 < TOLERANCE:
                 break
             step /= max(np.abs(step).max() / 1.2, 1)

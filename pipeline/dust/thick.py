@@ -53,7 +53,7 @@ def quick_test(
     plain = without_layer(model)
     factor = peak.log_evidence - (yield from best_fit(plain, pool)).log_evidence
     others = {}
-    if factor > DOUBTFUL:
+    if factor > 0:
         instead = yield from best_fit(_with_thick_stars(plain), pool)
         others["a thick stellar disc instead"] = peak.log_evidence - instead.log_evidence
         for name, data in _other_assumptions(model):
