@@ -152,7 +152,7 @@ def test_images_with_any_lengths_and_colours_have_a_valid_covariance(seed):
     rng = np.random.default_rng(seed)
     amplitudes = rng.lognormal(-3, 1, (len(structure.TERMS), 2))
     field = structure.Strengths(
-        amplitudes, np.ones(2), rng.lognormal(-2, 1.5, (2, 2, 2)), rng.random((2, 2))
+        amplitudes, np.ones(2), rng.lognormal(-2, 1.5, (2, 2, 2)), rng.random((2, 2)), np.zeros(2)
     )
     eigenvalues = np.linalg.eigvalsh(structure.structure_covariance(random_layout(rng, 30), field))
     assert eigenvalues.min() > -1e-6 * eigenvalues.max()

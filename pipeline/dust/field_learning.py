@@ -43,8 +43,8 @@ def footprint(model: DustModel, values: Values | None = None) -> Footprint:
 class FieldLearner:
     """Ultraviolet and optical images are learned apart."""
 
-    def __init__(self, model: DustModel, pool: Evaluator) -> None:
-        self._model, self._pool = model, pool
+    def __init__(self, model: DustModel, pool: Evaluator, nugget: float = 0.0) -> None:
+        self._model, self._pool, self._nugget = model, pool, nugget
         self._cells = [view.cells for view in model.views if view.cells]
         self._indices = [index for index, view in enumerate(model.views) if view.cells]
         images = [model.images[index] for index in self._indices]
@@ -97,7 +97,7 @@ class FieldLearner:
         cells = [self._cells[n] for n in group]
         layout = layout_of(cells, [fields[n] for n in group], self._bands[group])
         blur, thickness = max(self._blurs[n] for n in group), self._model.main.found.axis_ratio
-        return Learner(layout, blur, thickness, [each.counted for each in cells])
+        return Learner(layout, blur, thickness, [each.counted for each in cells], self._nugget)
 
     def _gaussian_where(
         self, model: DustModel, fields: Sequence[ImageField], chosen: Sequence[Any]

@@ -1,7 +1,6 @@
 """The pilot fit: it finds the posterior's peaks, and learns the structure field around the best.
 
-A rough fit from several starts follows the data closely, and gives the field its templates. They
-are not taken again from the fit with the field: each would then lead the other away from the data.
+A rough fit from several starts follows the data closely, and gives the field its first templates.
 """
 
 from collections.abc import Generator, Sequence
@@ -24,15 +23,20 @@ MOST_CELLS_IN_ALL = 3600
 ROUGH_GRAIN, ROUGH_TOLERANCE = 1 / 14, 1.0
 SIFTING_TOLERANCE = 15.0  # the many starts go only this far
 RIVAL = 25.0  # a peak that is lower by this much in ln posterior is dropped
+# In a bright galaxy the finest detail, which no smooth model has right, can outweigh the whole
+# shape, and the fit then drifts from the data. If it does, the field takes the larger nugget.
+NUGGET, LARGE_NUGGET = 0.03, 0.3
+MOST_DRIFT = 0.1
 
 
 class Care(NamedTuple):
     cells: int  # of one image, at most
     grain: float  # the finest detail along the major axis, in radii
     tolerance: float  # the gain in ln posterior at which a fit ends
+    twice: bool  # whether the field is learned again, around the fit that it gave
 
 
-FULL, COARSE = Care(1100, 1 / 36, 0.3), Care(600, 1 / 18, 1.0)
+FULL, COARSE = Care(1100, 1 / 36, 0.3, True), Care(600, 1 / 18, 1.0, False)
 
 Fitting = Generator[Progress, None, list[Optimum]]
 
@@ -70,17 +74,22 @@ def run_pilot(
 
     fitted = rough_model(model, cells)
     peaks = yield from fit(fitted, fitted.guesses(), SIFTING_TOLERANCE)
-    fitted = _weighted_by_fit(fitted, peaks[0])
+    # Weights that come from the data themselves favour a fit that is too faint.
+    fitted = fitted.using(likelihood=Rough(np.divide(*_light_and_noise(fitted, peaks[0]))))
     peaks = yield from fit(fitted, np.array([peak.point for peak in peaks]), ROUGH_TOLERANCE)
     record: Arrays = {}
     if model.needs_pilot:
         own = [each if i.correlated else None for each, i in zip(cells, model.images, strict=True)]
         near = model.using(extent=_extent(model, pool, peaks, care), cells=own)
-        fitted = FieldLearner(near, pool).learn(peaks[0])
-        starts = [peak.point[None] for peak in peaks[:3]] + fitted.mirrors(peaks[0].point[None])[
-            -1:
-        ]
+        rough, followed = fitted, peaks[0]
+        starts = [peak.point[None] for peak in peaks[:3]] + near.mirrors(followed.point[None])[-1:]
+        fitted = FieldLearner(near, pool, NUGGET).learn(followed)
         peaks = yield from fit(fitted, np.concatenate(starts), care.tolerance)
+        if (adrift := _drift(rough, followed, peaks[0]) > MOST_DRIFT) or care.twice:
+            nugget, around = (LARGE_NUGGET, followed) if adrift else (NUGGET, peaks[0])
+            starts = starts if adrift else [peak.point[None] for peak in peaks]
+            fitted = FieldLearner(near, pool, nugget).learn(around)
+            peaks = yield from fit(fitted, np.concatenate(starts), care.tolerance)
         assert isinstance(fitted.likelihood, Correlated)
         record = fitted.likelihood.to_arrays([i.suffix for i in model.images if i.correlated])
         record["extent"] = np.array(astuple(_extent(model, pool, peaks, care)))
@@ -88,15 +97,24 @@ def run_pilot(
     return record | {"peak_names": np.array(model.parameters.names), "peaks": points}
 
 
-def _weighted_by_fit(model: DustModel, peak: Optimum) -> DustModel:
-    """Weights that come from the data themselves favour a fit that is too faint."""
-    values, signal = model.parameters.expand(peak.values.tolist()), []
+def _light_and_noise(model: DustModel, peak: Optimum) -> tuple[Floats, Floats]:
+    """The galaxy's light in all images' cells, and their noise."""
+    values, light, noise = model.parameters.expand(peak.values.tolist()), [], []
     for index, view in enumerate(model.views):
         assert view.cells is not None
         rays = model.rays(index, model.galaxy(values, index), values["incl"])
-        light = view.cells.expected(view.rate(values) * view.shares(rays, view.placement(values)))
-        signal.append(light / view.cells.noise(light + view.cells.expected(view.sky(values))))
-    return model.using(likelihood=Rough(np.concatenate(signal)))
+        light.append(
+            view.cells.expected(view.rate(values) * view.shares(rays, view.placement(values)))
+        )
+        noise.append(view.cells.noise(light[-1] + view.cells.expected(view.sky(values))))
+    return np.concatenate(light), np.concatenate(noise)
+
+
+def _drift(model: DustModel, rough: Optimum, final: Optimum) -> float:
+    """The rms fractional difference between two fits, where the galaxy is well above the noise."""
+    (before, noise), (after, _) = (_light_and_noise(model, peak) for peak in (rough, final))
+    scale = np.hypot(before, noise / MOST_DRIFT)
+    return float(np.linalg.norm((after - before) / scale) / np.linalg.norm(before / scale))
 
 
 def _extent(model: DustModel, pool: Evaluator, peaks: Sequence[Optimum], care: Care) -> Extent:

@@ -37,7 +37,7 @@ TERMS = (
     Term("lane", "lane", "broad", 0.03, 0.5, 0.3),
     Term("rim", "rim", "broad", 0.003, 0.7, 0.03),
     Term("dust rim", "dust rim", "broad", 0.015, 0.5, 0.2),
-    Term("rings", "disc", "even", 0.05, 0.5, 0.3),
+    Term("rings", "disc", "even", 0.06, 0.5, 0.3),
     Term("dust rings", "dust", "even", 0.08, 0.7, 0.4),
     Term("twist", "twist", "even", 0.015, 0.5, 0.2),
     Term("ring lane", "lane", "even", 0.03, 0.5, 0.3),
@@ -49,13 +49,9 @@ SHARED_SPREAD = 2.0  # of ln amplitude, from smooth galaxies to ragged ones
 BAND_SPREAD = 0.25  # of ln amplitude, between images of the same stars
 NOISE_SPREAD = 0.1  # of ln s
 LENGTH_SPREAD = 0.7
-FOUND = (1.7, 1.7, 0.8, 1.3, 0.1, 0.1)  # lengths and colours of simulated spirals, over the priors'
 FARTHEST = 25  # lengths; beyond, products would underflow, which is slow
 # Radii. Longer and stronger structure would stand in for the smooth model, and set it adrift.
 LONGEST = (0.08, 0.08, 0.16, 0.8)  # fine and broad, along x and z
-# The share of the structure that differs from cell to cell. Without it, a bright galaxy's finest
-# detail, which no smooth model has right, would outweigh its whole shape.
-NUGGET = 0.2
 SKY_LENGTH = 0.15  # radii
 MOST_ITERATIONS = 12
 TOLERANCE = 0.2  # gain in ln marginal likelihood
@@ -81,6 +77,7 @@ class Strengths(NamedTuple):
     noise_scales: Floats  # [image]
     lengths: Floats  # [fine or broad, x or z, image]
     colours: Floats  # [fine or broad, image]: two images correlate as exp(-|difference|)
+    nuggets: Floats  # [image]: the structure that differs from cell to cell, as a share of the rest
 
 
 def _kernel(name: str, layout: Layout, field: Strengths) -> tuple[Singles, Singles, Singles]:
@@ -107,7 +104,7 @@ def _kernel(name: str, layout: Layout, field: Strengths) -> tuple[Singles, Singl
     across /= distance
     for block, a, b in _blocks(layout):
         correlation[block] *= np.float32(between[a, b])
-    correlation.flat[:: len(x) + 1] += np.float32(NUGGET**2 * (name != "sky"))
+    correlation.flat[:: len(x) + 1] += field.nuggets[layout.image] ** 2 * (name != "sky")
     return correlation, along, across
 
 
@@ -191,15 +188,21 @@ class Learner:
     """
 
     def __init__(
-        self, layout: Layout, blur: float, thickness: float, counted: Sequence[bool]
+        self,
+        layout: Layout,
+        blur: float,
+        thickness: float,
+        counted: Sequence[bool],
+        nugget: float = 0.0,
     ) -> None:
         """`blur` is the PSF's width and `thickness` the disc's apparent one, in radii."""
         self.layout, self._images = layout, len(layout.bands)
+        self._nuggets = np.full(len(layout.bands), nugget)
         images = self._images
         typical = np.log([term.typical for term in TERMS]).repeat(images)
-        fine = max(0.7 * blur, 0.015)
-        lengths = [fine, fine, math.hypot(0.12, blur), math.hypot(2 * thickness, blur)]
-        self._mean = np.concatenate([typical, np.zeros(images), np.log([*lengths, 0.2, 0.1])])
+        fine = max(blur, 0.015)
+        lengths = [fine, fine, math.hypot(0.09, blur), math.hypot(2.5 * thickness, blur)]
+        self._mean = np.concatenate([typical, np.zeros(images), np.log([*lengths, 0.03, 0.02])])
         most = np.log([term.most for term in TERMS]).repeat(images)
         longest = np.log(np.maximum(LONGEST, 1.5 * np.array(lengths)))
         self._most = np.concatenate([most, np.full(images, np.inf), longest, [5, 5]])
@@ -214,7 +217,7 @@ class Learner:
 
     def typical(self) -> Strengths:
         """Those of an ordinary spiral."""
-        return self.strengths(self._mean + np.log([*[1] * (len(self._mean) - 6), *FOUND]))
+        return self.strengths(self._mean)
 
     def strengths(self, vector: Floats) -> Strengths:
         images, values = self._images, np.exp(vector)
@@ -226,6 +229,7 @@ class Learner:
             scales,
             lengths.reshape(2, 2, 1).repeat(images, 2),
             rates[:, None] * (self.layout.bands - self.layout.bands.min()),
+            self._nuggets,
         )
 
     def learn(
