@@ -20,10 +20,15 @@ from .model import DEFAULT_KIND, Model, kind
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from .config.sampler import SamplerConfig
+
 File = str | PathLike[str]
 
-# Likelihood calls of the default sampler, from easy fits to hard: to start, and per unit of ESS
-CALLS = ((100_000, 2), (100_000, 30))
+# What a fit costs, from the fits of benchmarks.posterior
+START_CALLS, CALLS_PER_PARAMETER = 4000, 150  # for the pilot, optimiser, burn-in and evidence
+TAU, STRETCH_TAU_PER_PARAMETER = 3, 170
+REFINING = 1.3  # of the cost of a call, on average
+REPORT_SECONDS, LEARNING_SECONDS_PER_PARAMETER = 6, 0.6
 TIMED_SECONDS = 0.2
 
 
@@ -92,17 +97,31 @@ def check(config: Source, overrides: Sequence[str] = ()) -> Checked:
     model, settings = problem.uncalibrated, problem.config.sampler
     walkers = walker_count(model, settings)
     seconds = _seconds_per_call(model.stand_in())
+    cost = _fit_seconds(model, settings, walkers, seconds)
     with style.applied():
         inspection = kind(problem.config.model).inspect(problem.config, problem.data, model)
-    refining = ", and more if the fit refines its grid" if model.refined() else ""
-    least, most = (_duration((start + each * settings.ess) * seconds) for start, each in CALLS)
+    refining = ", and more if the fit refines its grid" if _is_gridded(model) else ""
     lines = [
         *(inspection.notes.splitlines() if inspection else []),
         f"{len(model.sampled) + len(model.integrated)} free parameters, {walkers} walkers.",
         f"A likelihood call takes {1e3 * seconds:.3g} ms{refining}.",
-        f"An ESS of {settings.ess} needs about {least} to {most} of CPU for such calls.",
+        f"An ESS of {settings.ess} needs about {_duration(cost)} of CPU.",
     ]
     return Checked(problem.config.name, "\n".join(lines), inspection.figure if inspection else None)
+
+
+def _is_gridded(model: Model) -> bool:
+    return not model.noisy and model.refined() is not None
+
+
+def _fit_seconds(model: Model, settings: "SamplerConfig", walkers: int, call: float) -> float:
+    from .inference.convergence import LENGTH_IN_TAU
+
+    d = len(model.sampled)
+    tau = TAU if settings.moves == "auto" else STRETCH_TAU_PER_PARAMETER * d
+    calls = START_CALLS + CALLS_PER_PARAMETER * d + tau * max(settings.ess, LENGTH_IN_TAU * walkers)
+    call *= REFINING if _is_gridded(model) else 1
+    return calls * call + REPORT_SECONDS + LEARNING_SECONDS_PER_PARAMETER * d
 
 
 def _seconds_per_call(model: Model) -> float:

@@ -1,7 +1,9 @@
 """Whole fits of targets with known answers."""
 
 import copy
+import json
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +21,7 @@ from targets import (
     with_residuals,
 )
 
+import dustlane
 from benchmarks.memory import MemoryChain
 from dustlane import InputError
 from dustlane.config.sampler import SamplerConfig
@@ -343,3 +346,38 @@ def test_a_finished_fit_costs_nothing_to_run_again():
     pool, chain = Pool(), copy.deepcopy(unbroken("noisy"))
     assert [*sample(model, SamplerConfig(walkers=32, ess=500), chain, pool)][-1].converged
     assert pool.calls == 0
+
+
+def test_a_full_dust_fit_reaches_the_reference_posterior():
+    """The reference is a long chain of another sampler, which nautilus confirms."""
+    folder = Path(__file__).parents[1] / "configs" / "fgc79_mock"
+    problem = dustlane.load(folder / "config.yaml")
+    reference = json.loads((folder / "posterior.json").read_text())
+    chain = fit(problem.model, seed=1)
+    samples = dict(zip(problem.names, kept(chain).T, strict=True))
+    assert len(samples) == 15
+    for name, known in reference.items():
+        found = np.percentile(samples[name], [16, 50, 84])
+        expected = [known[key] for key in ("p16", "median", "p84")]
+        np.testing.assert_allclose(found, expected, atol=0.15 * (known["p84"] - known["p16"]))
+    assert np.mean(samples["tau"] > reference["tau"]["p97.5"]) == pytest.approx(0.025, abs=0.012)
+    assert chain.recall("evidence")["log_evidence"] == pytest.approx(-7643.75, abs=0.25)
+
+
+class Quieter(Noisy):
+    def refined(self):
+        return Quieter(self.dimension, self.scatter / 2)
+
+
+def test_after_a_stall_the_noise_is_less_and_only_what_follows_is_kept():
+    model = Quieter(2, scatter=1.0)
+    chain = fit(model, converges=False, max_steps=80)
+    assert chain.recall("resolution") is None
+    chain.truncate(60, reseed=True, reason="")
+    assert [*sample(model, SamplerConfig(), chain, Pool(), stalls=1)][-1].converged
+    assert chain.recall("burn_in")["steps"] >= 60
+    assert at_resolution(model, chain.recall("resolution")).scatter == 0.5
+    points = np.concatenate(chain.read("values", 60))
+    noise = chain.read("log_likelihood", 60).ravel() - model.log_likelihood(points)
+    assert noise.std() == pytest.approx(0.5, abs=0.05)
+    assert_is_solved(model, chain)

@@ -24,7 +24,7 @@ from .target import NormalTarget, Random, Target, Walkers, stream
 
 WANTED_ERROR = 0.04  # in ln evidence
 BATCH, MOST_BATCHES = 512, 4  # of likelihood calls spent on reaching it
-ROUGH_REJECTION = 0.5  # at which a surrogate is good enough for importance sampling
+HEAD_START = 8  # rounds counted as spent, as importance sampling needs only a rough surrogate
 MOST_ITERATIONS = 1000
 
 
@@ -96,12 +96,11 @@ def estimate_evidence(
     target, random = NormalTarget(model, pool), streams("evidence")
     peaks = yield from Optimiser(target, cast(Chain, _Unrecorded()), streams).search()
     state = learning.begin(target, peaks.mixture, random)
-    while state.round <= learning.FEWEST_ROUNDS or not (
-        state.finished or state.rejection < ROUGH_REJECTION
-    ):
-        state = learning.learn(state, target, random)
-        yield Progress("burn-in", state.round, acceptance=1 - state.rejection)
-    proposal = learning.polished(state, target, random)
+    state = state._replace(round=HEAD_START)
+    while not state.ready:
+        state = (learning.polished if state.learned else learning.learn)(state, target, random)
+        yield Progress("burn-in", state.round - HEAD_START, acceptance=1 - state.rejection)
+    proposal = state.proposal
     surrogate, density = proposal.surrogate, proposal.density
     samples = proposal.samples(BATCH * MOST_BATCHES // 2, random)
     of_samples, of_draws = (

@@ -11,15 +11,22 @@ from .target import Random
 
 NU = 16.0  # degrees of freedom
 EM_ITERATIONS = 5
-RENEWED = 0.15  # the share of the components that a refit replaces
-STRAYS = 3  # the worst-served samples, which a new component ignores
+RENEWED = 0.2  # the share of the components that a refit replaces
+DAMPING = 20.0  # of the step that centres a new component, in units of the prior's curvature
+STRAYS = 2  # the worst-served samples, which a new component ignores
 INERTIA = 2.0  # a component's former shape counts as this many points for each dimension
 SHARE_POWER = 0.6  # below 1, so that small components are proposed more often than they deserve
 
 
-class Curved(Protocol):
+class Smooth(Protocol):
+    """A cheap density. The gradient need only be near that of `log_density`."""
+
     def log_density(self, x: Floats) -> Floats: ...
 
+    def gradient(self, x: Floats) -> Floats: ...
+
+
+class Curved(Smooth, Protocol):
     def curvature(self, x: Floats, steps: Floats) -> Floats: ...
 
 
@@ -107,29 +114,32 @@ class Mixture(NamedTuple):
 
 
 def refit(old: Mixture, x: Floats, components: int, target: Curved) -> Mixture:
-    """Expectation-maximisation on samples of a target, from the old mixture's best components.
+    """Expectation-maximisation on samples of a target, with the least useful components replaced.
 
     Each new one is a local Gaussian of the target, where the mixture falls shortest of it.
     """
+    old = _maximise(old, x)
     terms = old.log_terms(x)
-    total = log_sum_exp(terms)
-    responsibility = np.exp(terms - total)
+    responsibility = np.exp(terms - log_sum_exp(terms))
     worth = -np.log1p(-np.minimum(responsibility, 1 - 1e-9)).sum(axis=1)  # ln L lost without it
     kept = np.argsort(-worth, kind="stable")[: components - math.ceil(RENEWED * components)]
-    centres, factors = list(old.centres[kept]), list(old.factors[kept])
-    members = list(responsibility[kept].sum(axis=1) + 1)
+    centres, factors, shares = old.centres[kept], old.factors[kept], old.shares[kept]
     log_density, total = target.log_density(x), log_sum_exp(terms[kept])
-    while len(centres) < components:
-        seed = np.argsort(total - log_density)[STRAYS]
+    for _ in range(components - len(kept)):
+        seed = [np.argsort(total - log_density)[STRAYS]]
         near = old.whitening[terms[:, seed].argmax()]
-        precision = near.T @ near
-        curvature = target.curvature(x[seed], 0.3 / np.sqrt(precision.diagonal()))
-        factor = np.linalg.inv(np.linalg.cholesky((curvature + precision) / 2)).T
-        new = Mixture.from_factors(x[[seed]], factor[None])
-        total = np.logaddexp(total, new.log_density(x) - math.log(components))
-        centres, factors = [*centres, x[seed]], [*factors, factor]
-        members.append(len(x) / components)
-    return _maximise(Mixture.from_factors(*map(np.array, (centres, factors, members))), x)
+        curvature = target.curvature(x[seed], 0.1 / np.linalg.norm(near, axis=0))[0]
+        curvature += near.T @ near / 10
+        # A damped Newton step centres it across a valley, and leaves it where it is along it.
+        damped = curvature + DAMPING * np.eye(len(near))
+        centre = x[seed] + np.linalg.solve(damped, target.gradient(x[seed])[0])
+        if target.log_density(centre) < log_density[seed]:
+            centre = x[seed]
+        new = Mixture.from_factors(centre, np.linalg.inv(np.linalg.cholesky(curvature)).T[None])
+        total = np.logaddexp(total, new.log_density(x) - math.log(2 * components))
+        centres, factors = np.vstack([centres, centre]), np.vstack([factors, new.factors])
+        shares = np.append(shares, 0.5 / components)
+    return Mixture.from_factors(centres, factors, shares)
 
 
 def fitted(x: Floats, components: int, random: Random) -> Mixture:

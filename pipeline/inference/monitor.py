@@ -15,9 +15,9 @@ from .checkpoints import made_now, pack, unpack
 from .convergence import LENGTH_IN_TAU, R_HAT_LIMIT
 from .interfaces import Chain, Progress
 
-CHECK_GROWTH = 1.12
+CHECK_GROWTH = 1.06  # of the kept chain, from one check to the next
 TAIL_ESS = 400  # the least that Vehtari et al. (2021) advise
-BLOCK_STEPS = 1000
+BLOCK_STEPS = 1000  # read at once
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Check(NamedTuple):
 
 
 def is_check_due(kept_steps: int) -> bool:
-    """The gaps grow with the chain, so that all checks together cost a few times the last."""
+    """The gaps grow with the chain, so that checking stays a small part of a long fit."""
     due = LENGTH_IN_TAU + 1
     while due < kept_steps:
         due = math.ceil(due * CHECK_GROWTH)

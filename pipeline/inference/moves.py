@@ -1,6 +1,6 @@
 """emcee moves built on learned densities. With those frozen, each keeps detailed balance."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from emcee import State
@@ -8,21 +8,13 @@ from emcee.model import Model as EmceeModel
 from emcee.moves import MHMove
 
 from ..arrays import Bools, Floats
-from .mixture import Mixture, log_sum_exp
+from .mixture import Mixture, Smooth, log_sum_exp
 from .target import Random, Target, Walkers
 
 FRESH_SHARE = 0.5  # of the mixture's proposals; the rest are local steps
 SHORTEST_STEP = 0.2  # of those, in the component's widths
 LEAPFROG_SIZES = (0.15, 0.9)  # a range, so that some trajectories suit a narrow funnel
-CANDIDATES = 8  # in a jump
-
-
-class Smooth(Protocol):
-    """A cheap density. The gradient need only be near that of `log_density`."""
-
-    def log_density(self, x: Floats) -> Floats: ...
-
-    def gradient(self, x: Floats) -> Floats: ...
+CANDIDATES = 12  # in a jump
 
 
 def _step(density: Mixture, x: Floats, fresh: Bools, random: Random) -> tuple[Floats, Floats]:
@@ -51,17 +43,24 @@ def jump(smooth: Smooth, density: Mixture, x: Floats, random: Random) -> Floats:
 
 
 def trajectory(smooth: Smooth, factor: Floats, leapfrogs: int, x: Floats, random: Random) -> Floats:
-    """Hamiltonian Monte Carlo on `smooth`. `factor` is a square root of the inverse mass matrix."""
+    """Hamiltonian Monte Carlo on `smooth`.
+
+    `factor` is a square root of the inverse mass matrix, or holds one for each point.
+    """
+
+    def times(rows: Floats, matrix: Floats) -> Floats:
+        return rows @ matrix if matrix.ndim == 2 else (rows[:, None] @ matrix)[:, 0]
+
     shortest, longest = LEAPFROG_SIZES
     size = shortest * (longest / shortest) ** random.random((len(x), 1))
     momentum = random.standard_normal(x.shape)
     energy = (momentum**2).sum(axis=1) / 2 - smooth.log_density(x)
     end = x.copy()
     with np.errstate(all="ignore"):  # too long a step diverges, and is refused
-        momentum += size / 2 * (smooth.gradient(end) @ factor)
+        momentum += size / 2 * times(smooth.gradient(end), factor)
         for left in reversed(range(leapfrogs)):
-            end += size * (momentum @ factor.T)
-            momentum += (size if left else size / 2) * (smooth.gradient(end) @ factor)
+            end += size * times(momentum, factor.mT)
+            momentum += (size if left else size / 2) * times(smooth.gradient(end), factor)
         new_energy = (momentum**2).sum(axis=1) / 2 - smooth.log_density(end)
         taken = new_energy < energy + random.standard_exponential(len(x))
     return np.where(taken[:, None], end, x)

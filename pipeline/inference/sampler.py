@@ -19,8 +19,9 @@ from . import evidence, learning, monitor, priors
 from .checkpoints import cached, iterate, made_now, pack, read_points, unpack
 from .closing import Closing
 from .convergence import LENGTH_IN_TAU
+from .exploration import Proposal
 from .interfaces import Chain, Diagnosed, Evaluator, Event, Finished, Progress, Step
-from .learning import Learning, Proposal
+from .learning import Learning
 from .mixture import fitted
 from .monitor import Check, Pace
 from .moves import advance
@@ -199,7 +200,7 @@ class _Sampler:
         target = cast(NormalTarget, self.target)
         position = target.locate(values, random).position
         old = old or learning.begin(target, fitted(position, 4, random), random)
-        return old.again(position)._replace(refinements=target.refinements)
+        return old.again(position)._replace(round=0, refinements=target.refinements)
 
     def _learn(
         self, begin: Callable[[Random], Learning], regrid: bool = True
@@ -208,11 +209,14 @@ class _Sampler:
 
         def step(old: Learning) -> Learning | None:
             target.refine(old.refinements)
-            if old.finished:
+            if old.ready:
                 return None
-            new = learning.learn(old, target, self._random("round", len(old.seen.position)))
+            random = self._random("round", len(old.seen.position))
+            if old.learned:
+                return learning.polished(old, target, self._random("polish", old.round))
+            new = learning.learn(old, target, random)
             # An early look at the grid spares learning twice.
-            if regrid and (new.finished or new.round == learning.FEWEST_ROUNDS):
+            if regrid and (new.learned or new.round == learning.FEWEST_ROUNDS):
                 self._resolve(new.samples)
             if target.refinements > old.refinements:
                 return learning.regridded(new, target, self._random("regrid"))
@@ -231,8 +235,7 @@ class _Sampler:
             1,
         )
         log.info("Burn-in ends after %d evaluations", len(state.seen.position))
-        random = self._random("polish")
-        proposal = learning.polished(state, target, random)
+        random, proposal = self._random("walkers"), state.proposal
         walkers = target.evaluate(proposal.samples(self.count, random), random)
         lowest = np.median(state.samples.log_density) - depth(target.dimension)
         spare = state.samples.take(np.arange(self.count) % len(state.samples.position))

@@ -24,7 +24,8 @@ HEADROOM = 8.0  # of the ceiling over the highest remainder, so that its root is
 # whereas too high a one only wastes a proposal.
 PULL_LIMITS = (-1.0, 0.5)
 SUM_WEIGHT = 0.1  # of the error in ln density, beside those in the components
-OPTIMISM, MOST_LEVERAGE = 0.2, 50.0  # the density is raised by their product at the most
+OPTIMISM = 0.2  # the density is raised by this share for each unit of leverage
+MOST_LEVERAGE = 50.0  # beyond which the network is only guessing
 # tanh(a x + b x^3) is 2 Phi(x) - 1 to within 4e-4 (Page 1977, Applied Statistics 26, 75).
 PAGE_LINEAR, PAGE_CUBIC = 0.7979, 0.03568
 
@@ -81,6 +82,7 @@ class Surrogate(NamedTuple):
     ceiling: float
     network: Network
     doubt: Singles  # whitens the last layer's inputs at the training points
+    caution: float = 0.0  # lowers the density with each unit of leverage beyond the most
 
     @staticmethod
     def blank(target: NormalTarget, width: int, random: Random) -> "Surrogate":
@@ -106,9 +108,10 @@ class Surrogate(NamedTuple):
     def log_density(self, x: Floats) -> Floats:
         """Raised where the network is in doubt: there it errs low, and would trap a walker."""
         run = self._run(x)
-        leverage = np.minimum(_half_square(run.last @ self.doubt), MOST_LEVERAGE)
-        fall = _half_square(run.outputs) - np.log1p(OPTIMISM * leverage)
-        return np.asarray(self.ceiling + self._log_prior(x) - fall)
+        leverage = _half_square(run.last @ self.doubt)
+        margin = np.log1p(OPTIMISM * np.minimum(leverage, MOST_LEVERAGE))
+        margin -= self.caution * np.maximum(leverage - MOST_LEVERAGE, 0)
+        return np.asarray(self.ceiling + self._log_prior(x) - _half_square(run.outputs) + margin)
 
     def gradient(self, x: Floats) -> Floats:
         warped = self._warped(x)
@@ -122,10 +125,11 @@ class Surrogate(NamedTuple):
         return _half_square(self._run(x).last @ self.doubt)
 
     def curvature(self, x: Floats, steps: Floats) -> Floats:
-        """Gauss-Newton's, at one point, from differences over these steps along the axes."""
-        outputs = self._run(np.vstack([x, x + np.diag(steps)])).outputs.astype(float)
-        jacobian = (outputs[1:] - outputs[0]) / steps[:, None]
-        return np.asarray(jacobian @ jacobian.T + np.diag(self.precision))
+        """Gauss-Newton's, [point, axis, axis], from differences over these steps along the axes."""
+        shifted = x[:, None] + np.vstack([0 * steps, np.diag(steps)])
+        outputs = self._run(np.concatenate(shifted)).outputs.reshape(len(x), len(steps) + 1, -1)
+        jacobian = (outputs[:, 1:] - outputs[:, :1]) / steps[:, None]
+        return np.asarray(jacobian @ jacobian.mT + np.diag(self.precision))
 
     def _standardised(self, x: Floats, weights: Singles) -> "Surrogate":
         """The same function, with inputs of zero mean and unit variance at these points."""
@@ -179,7 +183,7 @@ class Surrogate(NamedTuple):
             np.float32
         )
         doubt /= np.sqrt(np.quantile(_half_square(units @ doubt), 0.25))
-        return self._replace(ceiling=ceiling, network=network, doubt=doubt)
+        return self._replace(ceiling=ceiling, network=network, doubt=doubt, caution=0.0)
 
 
 def _half_square(rows: Singles) -> Singles:
