@@ -23,7 +23,7 @@ from .style import BLUE, GREY, PAGE, PALETTE, RED, draw_percentiles, new_figure,
 
 FARTHEST_TRUTH = 15  # posterior widths
 TRACED_WALKERS, TRACED_STEPS = 6, 300
-INTERVAL_POINTS, INTERVAL_SAMPLES = 30, 60_000
+INTERVAL_POINTS, INTERVAL_SAMPLES = 20, 40_000
 
 
 def draw_traces(parameters: Sequence[Parameter], chain: Sequence[Floats], burn_in: int) -> Figure:

@@ -1,9 +1,10 @@
 """The corner plot.
 
 All its panels are unit squares in one Axes. With an Axes each, as in the `corner` package, 15
-parameters take longer than the rest of the report.
+parameters take over four times as long, which would double the cost of a report.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
@@ -28,7 +29,7 @@ PITCH = 1.07  # from one panel to the next
 SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
 RIGHT, TOP = 1.7, 0.4  # margins in inches
 LETTER, AXIS_TITLE = 0.07, 0.45  # inches across
-FONT = 10
+FONT, LETTERS_IN_PANEL = 10, 9
 
 
 def draw_corner(
@@ -134,7 +135,8 @@ def _draw_frames(
             if index:
                 axes.text(-0.05 * inches, y + place, label, ha="right", va="center")
         title = panel_label(parameter, scale.exponent)
-        size = FONT if len(title.partition("\n")[2]) <= 8 else FONT - 2
+        letters = max(map(len, re.sub(r"\\mathrm|\\,|[\\${}_^]", "", title).splitlines()))
+        size = FONT * min(1, LETTERS_IN_PANEL / letters)
         axes.text(x + 0.5, -gutter * inches, title, size=size, ha="center", va="top")
         if index:
             axes.text(

@@ -23,7 +23,8 @@ def chain_figures(
     rows, start = summary["parameters"], posterior.start
     shown = [posterior.names.index(name) for name in featured(summary)][:MOST_PANELS]
     parameters = [posterior.parameters[index] for index in shown]
-    paired = sorted(sorted(shown, key=lambda i: posterior.names[i] not in leading)[:MOST_IN_CORNER])
+    first = [index for index in shown if posterior.names[index] in leading]
+    paired = (first if len(shown) > MOST_IN_CORNER and first else shown)[:MOST_IN_CORNER]
     samples = posterior.thinned[paired].reshape(len(paired), -1)
     yield ReportFigure(
         "corner",
