@@ -11,8 +11,8 @@ def convergence_verdict(summary: Summary, wanted_ess: int) -> Verdict:
     if summary["converged"]:
         return Verdict("Converged?", "Yes", _progress(summary, wanted_ess), "good")
     if summary["approximate"]:
-        detail = "The errors are Gaussian, about the best fit. dustlane fit goes on to the chain."
-        return Verdict("Converged?", "No: approximate, a quick fit", detail)
+        detail = "This is a quick fit, with Gaussian errors. dustlane fit goes on to the chain."
+        return Verdict("Converged?", "No: approximate", detail)
     detail = f"{_progress(summary, wanted_ess)} dustlane fit resumes it, up to sampler.max_steps."
     return Verdict("Converged?", "No: unfinished run", detail, "bad")
 

@@ -81,8 +81,9 @@ def quoted(row: Mapping[str, Any], between: str = " ") -> str:
     shown, median = rounding_of(row), row["median"]
     if limit := row.get("limit"):
         return f"{SIDES[limit['side']]} {shown(limit['value'])}"
-    errors = f"+{shown(row['p84'] - median)}", f"-{shown(median - row['p16'])}"
-    return between.join([shown(median), *errors])
+    numbers = map(shown.digits, (median, row["p84"] - median, median - row["p16"]))
+    text = between.join(sign + each for sign, each in zip(("", "+", "-"), numbers, strict=True))
+    return text + f"{between}x 1e{shown.exponent}" * bool(shown.exponent)
 
 
 def code_point(character: str) -> str:

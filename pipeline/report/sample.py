@@ -1,6 +1,5 @@
 """One report on many runs."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -105,32 +104,37 @@ def _headline(sample: Summary) -> dict[str, Summary]:
 
 
 def _tables(sample: Summary, shown: dict[str, Summary]) -> list[Table]:
-    runs = sample["runs"]
+    results = [_results(sample["runs"], shown)] if shown else []
+    factors = [bayes.table(sample["bayes_factors"])] if sample["bayes_factors"] else []
+    return [_verdicts(sample["runs"]), *(Table(**t) for t in sample["tables"]), *results, *factors]
+
+
+def _verdicts(runs: Sequence[Summary]) -> Table:
+    """The first column of answers says which runs are unfinished, so the others need not."""
     questions = _union([verdict["question"] for verdict in run["verdicts"]] for run in runs)
-    measures = _union(map(_measures, runs))
-    rows = []
+    measures, rows = _union(map(_measures, runs)), []
     for run in runs:
-        answers = {
-            each["question"]: textwrap.fill(each["answer"], 14 if shown else 99)
-            for each in run["verdicts"]
-        }
-        found = _estimates(run)
-        rows.append(
-            [
-                run["label"],
-                *(answers.get(question, "-") for question in questions),
-                *(figures(_measures(run).get(name)) for name in measures),
-                *(quoted(found[name], "\n") if name in found else "-" for name in shown),
-            ]
-        )
+        answers = {each["question"]: each["answer"].partition(" (")[0] for each in run["verdicts"]}
+        numbers = [figures(_measures(run).get(name)) for name in measures]
+        rows.append([run["label"], *(answers.get(each, "-") for each in questions), *numbers])
+    return Table("The runs", ["run", *questions, *measures], rows)
+
+
+def _results(runs: Sequence[Summary], shown: dict[str, Summary]) -> Table:
     units = [
         f"{name} ({short_unit(row['unit'])})" if row["unit"] else name
         for name, row in shown.items()
     ]
+    rows = [
+        [
+            run["label"] + "*" * (not run["converged"]),
+            *(quoted(row, "\n") if (row := _estimates(run).get(n)) else "-" for n in shown),
+        ]
+        for run in runs
+    ]
     note = "Medians and 68% errors, or 95% limits. sample.ecsv has every parameter."
-    table = Table("The runs", ["run", *questions, *measures, *units], rows, note)
-    factors = [bayes.table(sample["bayes_factors"])] if sample["bayes_factors"] else []
-    return [table, *(Table(**each) for each in sample["tables"]), *factors]
+    note += " *: a quick fit or an unfinished run." * (not all(run["converged"] for run in runs))
+    return Table("Results", ["run", *units], rows, note)
 
 
 def _latex(sample: Summary) -> str:
@@ -143,7 +147,7 @@ def _latex(sample: Summary) -> str:
         [
             latex.escape(run["label"]) + "$^*$" * (not run["converged"]),
             *(latex.estimate(row) if (row := _estimates(run).get(n)) else "" for n in shown),
-            *(figures(_measures(run).get(name), ".3f") for name in measures),
+            *(figures(_measures(run).get(name)) for name in measures),
         ]
         for run in runs
     ]
