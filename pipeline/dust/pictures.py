@@ -45,22 +45,25 @@ class _Panel(NamedTuple):
 
 
 def caption(predictions: Predictions) -> str:
+    shown = "The data and the best fit"
+    shown += ", less the sky's median" * (predictions.observation.sigma is not None)
     if predictions.cells:
         return (
-            "The best fit, and its residuals in the cells that are fitted. The structure is what "
+            f"{shown}, and the residuals in the cells that are fitted. The structure is what "
             "the likelihood takes for arms and clumps; what is left should look like noise. Grey "
             "is masked, not fitted, or too faint for a per cent. Green cells were set aside."
         )
     return (
-        "The best fit and its residuals, smoothed by a Gaussian of sigma "
+        f"{shown}, and the residuals. Smoothing is by a Gaussian of sigma "
         f"{_smoothing(predictions.expected):g} pixels. Grey is masked, or too faint for a per cent."
     )
 
 
 def draw_images(name: str, predictions: Predictions) -> Figure:
     seen, expected = predictions.observation, predictions.expected
-    exponent = 0 if seen.sigma is None else common_exponent(expected[seen.good].max())
-    data, model = (image / 10.0**exponent for image in (seen.data, expected))
+    sky = 0 if seen.sigma is None else np.median(predictions.best["sky"][seen.good])
+    exponent = 0 if seen.sigma is None else common_exponent(expected[seen.good].max() - sky)
+    data, model = ((image - sky) / 10.0**exponent for image in (seen.data, expected))
     unit = "counts" if seen.sigma is None else unit_text(seen.rate_unit or UNKNOWN_UNIT, exponent)
     scale = _brightness_scale(data[predictions.fitted], model[predictions.fitted])
     title = literal(f"{name}, {predictions.image.name}" if predictions.image.suffix else name)
