@@ -12,7 +12,7 @@ from typing import Any
 from .errors import Exit, InputError
 
 COMMANDS = {
-    "demo": "fit the bundled mock of FGC 79 and write its report",
+    "demo": "weigh the dust of a bundled mock galaxy, and test it for a thick layer",
     "init": "write a commented config with ranges guessed from the data",
     "check": "validate the inputs, draw what will be fitted and estimate the cost",
     "fit": "optimise, sample to convergence and report; run again, it resumes",

@@ -16,12 +16,11 @@ def configure(parser: ArgumentParser) -> None:
     add_options(parser)
 
 
-def add_options(parser: ArgumentParser, default_run: Path | None = None) -> None:
+def add_options(parser: ArgumentParser, default_run: str | None = None) -> None:
     parser.add_argument(
         "-o",
         "--output",
         type=Path,
-        default=default_run,
         required=default_run is None,
         metavar="RUN",
         help="the run folder" + (f" (default: {default_run})" if default_run else ""),
