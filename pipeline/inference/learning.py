@@ -22,7 +22,7 @@ WALKS = 6  # trajectories of each chain on the surrogate, in a round
 FEWEST_ROUNDS = 3
 PATIENCE = 30  # rounds; learning ends once the rejection rate is below the share of them spent
 POLISHES = 3  # refits of the mixture to the last surrogate
-CAUTION = 0.2  # of that surrogate, which no longer needs to explore
+FINAL_CAUTION = 0.2  # of that surrogate, which no longer needs to explore
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ def polished(old: Learning, target: NormalTarget, random: Random) -> Learning:
     """The final proposal, made with more care. Training can raise a false peak, so it is tried."""
     surrogate = old.proposal.surrogate.trained(old.seen, 2 * _batches(target), random)
     proposal, batch = (
-        old.proposal._replace(surrogate=surrogate._replace(caution=CAUTION)),
+        old.proposal._replace(surrogate=surrogate._replace(caution=FINAL_CAUTION)),
         old.batch,
     )
     for _ in range(POLISHES):

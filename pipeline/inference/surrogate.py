@@ -26,6 +26,7 @@ PULL_LIMITS = (-1.0, 0.5)
 SUM_WEIGHT = 0.1  # of the error in ln density, beside those in the components
 OPTIMISM = 0.2  # the density is raised by this share for each unit of leverage
 MOST_LEVERAGE = 50.0  # beyond which the network is only guessing
+CAUTION = 0.05  # the fall in ln density for each unit beyond, which keeps chains from false peaks
 # tanh(a x + b x^3) is 2 Phi(x) - 1 to within 4e-4 (Page 1977, Applied Statistics 26, 75).
 PAGE_LINEAR, PAGE_CUBIC = 0.7979, 0.03568
 
@@ -82,7 +83,7 @@ class Surrogate(NamedTuple):
     ceiling: float
     network: Network
     doubt: Singles  # whitens the last layer's inputs at the training points
-    caution: float = 0.0  # lowers the density with each unit of leverage beyond the most
+    caution: float = CAUTION
 
     @staticmethod
     def blank(target: NormalTarget, width: int, random: Random) -> "Surrogate":
@@ -145,32 +146,31 @@ class Surrogate(NamedTuple):
 
     def trained(self, seen: Seen, batches: int, random: Random) -> "Surrogate":
         d, top = len(self.centre), seen.log_density.max()
-        # The likelihood's own walls, and those of a luminosity's prior, are learned as cliffs.
-        log_density = np.where(np.isfinite(seen.log_density), seen.log_density, top - depth(d))
-        weights = _relevance(log_density, d)
+        finite, log_prior = np.isfinite(seen.log_density), self._log_prior(seen.position)
+        weights = _relevance(seen.log_density, d)
         self = self._standardised(seen.position, weights)
         inputs, network = self._inputs(self._warped(seen.position)), self.network
         components = seen.components + seen.basis @ seen.origin
-        wanted = log_density - self._log_prior(seen.position)
-        remainder = wanted + _half_square(components)
-        ceiling = float(remainder[log_density >= top - 2 * depth(d)].max() + HEADROOM)
+        remainder = seen.log_density - log_prior + _half_square(components)
+        ceiling = float(remainder[seen.log_density >= top - 2 * depth(d)].max() + HEADROOM)
         if supervised := bool(seen.origin.size):
-            root = np.sqrt(2 * np.maximum(ceiling - remainder, 0))
+            root = np.sqrt(2 * np.maximum(ceiling - np.where(finite, remainder, ceiling), 0))
             components = np.column_stack([components, root]).astype(np.float32)
             network = network.solved(inputs, components, weights)
-        fall = (ceiling - wanted).astype(np.float32)
-        floor = (ceiling - top + depth(d) + self._log_prior(seen.position)).astype(np.float32)
+        fall = (ceiling - seen.log_density + log_prior).astype(np.float32)
+        floor = (ceiling - top + depth(d) + log_prior).astype(np.float32)
 
         def gradient(network: Network, batch: Any) -> Network:
             run = network.run(inputs[batch])
             guess, truth = _half_square(run.outputs), fall[batch]
-            # Where both lie far below the top, their difference does not matter.
+            # Where both lie far below the top, their difference does not matter. So a wall, where
+            # the truth is infinite, is learned as a cliff.
             matters = 1 + np.tanh((floor[batch] - np.minimum(guess, truth)) / 6)
             pull = (-np.clip(truth - guess, *PULL_LIMITS) * matters)[:, None] * run.outputs
             if not supervised:
                 return network.by_weights(run, pull)
             error = run.outputs - components[batch]
-            error /= np.sqrt(1 + 2 * _half_square(error))[:, None]
+            error *= (finite[batch] / np.sqrt(1 + 2 * _half_square(error)))[:, None]
             return network.by_weights(run, error + SUM_WEIGHT * pull)
 
         # Points are chosen more often where they matter, and where the network is still wrong.
@@ -183,7 +183,7 @@ class Surrogate(NamedTuple):
             np.float32
         )
         doubt /= np.sqrt(np.quantile(_half_square(units @ doubt), 0.25))
-        return self._replace(ceiling=ceiling, network=network, doubt=doubt, caution=0.0)
+        return self._replace(ceiling=ceiling, network=network, doubt=doubt, caution=CAUTION)
 
 
 def _half_square(rows: Singles) -> Singles:
