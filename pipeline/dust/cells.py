@@ -13,8 +13,7 @@ from scipy.special import gammaln, xlogy
 from ..arrays import Arrays, Floats, Singles
 from ..data.observation import Observation
 
-MOST_PIXELS_IN_RADIUS = 130  # a larger galaxy's pixels are binned,
-MOST_PIXELS_IN_FWHM = 5  # and so are those of an oversampled image
+MOST_PIXELS_IN_FWHM = 5  # an image that is sampled more finely is binned
 LEAST_FILLING = 0.7  # of a binned pixel with unmasked ones
 REACH = 1.8  # radii along the major axis; the sky beyond adds nothing
 # A cell's height and width, in PSF widths at the centre, and their growth per unit of distance
@@ -60,10 +59,12 @@ class Cells:
     frozen: Floats
 
     @classmethod
-    def around(cls, observation: Observation, disc: Footprint, fwhm: float, most: int) -> Self:
-        """At most `most` cells. `fwhm` is the PSF's, in arcsec."""
+    def around(
+        cls, observation: Observation, disc: Footprint, fwhm: float, most: int, pixels: int = 130
+    ) -> Self:
+        """At most `most` cells, on about `pixels` pixels a radius. `fwhm` is in arcsec."""
         scale = observation.pixel_scale
-        crowding = max(disc.radius / MOST_PIXELS_IN_RADIUS, fwhm / MOST_PIXELS_IN_FWHM) / scale
+        crowding = max(disc.radius / pixels, fwhm / MOST_PIXELS_IN_FWHM) / scale
         binning = max(int(crowding + 0.4), 1)
         rows, columns = (side // binning for side in observation.data.shape)
         y, x = np.ogrid[:rows, :columns]

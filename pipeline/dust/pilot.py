@@ -33,10 +33,12 @@ class Care(NamedTuple):
     cells: int  # of one image, at most
     grain: float  # the finest detail along the major axis, in radii
     tolerance: float  # the gain in ln posterior at which a fit ends
+    pixels: int  # in the galaxy's radius, beyond which they are binned
+    iterations: int  # of one fit, at most
     twice: bool  # whether the field is learned again, around the fit that it gave
 
 
-FULL, COARSE = Care(1100, 1 / 36, 0.3, True), Care(600, 1 / 18, 1.0, False)
+FULL, COARSE = Care(1100, 1 / 36, 0.3, 130, 60, True), Care(500, 1 / 16, 1.0, 65, 8, False)
 
 Fitting = Generator[Progress, None, list[Optimum]]
 
@@ -44,7 +46,10 @@ Fitting = Generator[Progress, None, list[Optimum]]
 def lay_cells(model: DustModel, care: Care = FULL) -> list[Cells]:
     """They depend on the images alone, so that all models of these are fitted to the same data."""
     most = min(care.cells, MOST_CELLS_IN_ALL // len(model.images))
-    return [Cells.around(i.observation, footprint(model), i.fwhm, most) for i in model.images]
+    return [
+        Cells.around(i.observation, footprint(model), i.fwhm, most, care.pixels)
+        for i in model.images
+    ]
 
 
 def rough_model(model: DustModel, cells: Sequence[Cells], grain: float = ROUGH_GRAIN) -> DustModel:
@@ -65,7 +70,7 @@ def run_pilot(
     cells, steps = lay_cells(model, care), count(1)
 
     def fit(model: DustModel, starts: Floats, tolerance: float) -> Fitting:
-        fitting = LeastSquares(model, pool).fit(starts, tolerance)
+        fitting = LeastSquares(model, pool).fit(starts, tolerance, care.iterations)
         while True:
             try:
                 yield next(fitting)._replace(stage="pilot", step=next(steps))

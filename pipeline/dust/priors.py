@@ -108,7 +108,11 @@ def _stars(parts: Components, sizes: _Sizes, suffix: str) -> list[Slot]:
         sizes.free("R_s", 0.5, 2, "R_s"),
     ]
     if parts.thick_stars and suffix == "_2":
-        found[1:] = sizes.free("z_s", 0.02, 0.3, "z_s"), sizes.held("R_s", "R_s", "R_s")
+        found = [
+            sizes.free("h_s", 0.2, 3, "h_s"),
+            sizes.free("z_s", 0.02, 0.3, "z_s"),
+            sizes.held("R_s", "R_s", "R_s"),
+        ]
     if parts.broken and not suffix:
         found[2:] = (
             sizes.held("R_s", _rounded(max(1.6 * sizes.radius, 1.3 * sizes.outer)), "R_s"),

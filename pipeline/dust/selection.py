@@ -7,14 +7,13 @@ weakest first, until each that is left is strongly favoured.
 from typing import Any
 
 from ..arrays import Arrays
-from ..inference.least_squares import returned
+from ..inference.least_squares import LeastSquares, returned
 from ..parallel.pools import Pool
 from ..parallel.resources import one_thread
 from .config import DustConfig
 from .model import DustModel
 from .observation import describe, exposures, reference
 from .pilot import COARSE, run_pilot
-from .thick import best_fit
 
 COMPONENTS = {
     ("stars", "bulge"): "a bulge",
@@ -71,7 +70,11 @@ def _eliminate(
     model = richest.calibrated(returned(run_pilot(richest, pool, COARSE)))
 
     def evidence(keys: list[Key]) -> float:
-        return returned(best_fit(model.variant(_having(config, keys), data), pool)).log_evidence
+        variant = model.variant(_having(config, keys), data)
+        fitting = LeastSquares(variant, pool).fit(
+            variant.guesses(), COARSE.tolerance, COARSE.iterations
+        )
+        return returned(fitting)[0].log_evidence
 
     current = evidence(kept)
     factors = {key: current - evidence([k for k in kept if k != key]) for key in kept}

@@ -81,6 +81,7 @@ class LeastSquares:
         self,
         starts: Floats,
         tolerance: float = TOLERANCE,
+        iterations: int = MOST_ITERATIONS,
     ) -> Generator[Progress, None, list[Optimum]]:
         """The distinct peaks reached from these points of the reparameterised model, best first.
 
@@ -94,7 +95,7 @@ class LeastSquares:
                 "parameters: no start within the priors can produce the data at all; narrow "
                 "the ranges that allow impossible models (such as a negative sky)"
             )
-        for iteration in range(1, MOST_ITERATIONS + 1):
+        for iteration in range(1, iterations + 1):
             if not (active := [run for run in runs if run.active]):
                 break
             self._differentiate(active)
