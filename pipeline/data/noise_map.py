@@ -43,6 +43,8 @@ def measure_noise(pixels: Floats) -> MeasuredNoise:
     first = _sky_sigma(_steps(pixels), rough)
     blank = _blank(light / first, broad / first)
     sky = _sky_sigma(_steps(np.where(blank, pixels, np.nan)), rough)
+    if np.ptp(sky) and np.ptp(first):  # a box with no blank sky is no noisier than its own pixels
+        sky = np.minimum(sky, first)
     stars = ndimage.maximum_filter(light - broad > 0.3 * abs(broad) + 2 * sky, 7)
     typical = float(np.median(sky))
     detail = _finest_detail(np.where(stars, np.nan, pixels / sky))

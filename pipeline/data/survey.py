@@ -109,7 +109,7 @@ def _write_noise(noise: MeasuredNoise, frame: Frame, window: Window, path: Path)
         sigma = np.full(grid.shape, np.nan, np.float32)
         sigma[window] = noise.sigma
     header["SKYNOISE"] = noise.sky, "sigma of blank sky"
-    reason = f"measured: {noise.sky:.3g} on blank sky"
+    reason = f"measured: typically {noise.sky:.3g} on blank sky"
     if np.isfinite(noise.gain):
         header["SRCGAIN"] = noise.gain, "variance = SKYNOISE**2 + light / SRCGAIN"
         reason += f", and the light's own at a gain of {noise.gain:.3g}"
