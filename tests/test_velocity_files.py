@@ -333,17 +333,32 @@ def test_a_tables_errors_are_found_under_any_plain_name(tmp_path, header, power)
     assert np.sort(field["dv"]) == pytest.approx(np.sort(dv))
 
 
+def test_columns_that_may_be_errors_are_not_passed_over(tmp_path):
+    x, y, dv = mocks.footprint(60)
+    columns = {"x": x + 0.1, "y": y, "v": GALAXY.velocities(x + 0.1, y)}
+    Table(columns | {"v_err_lo": dv, "v_err_hi": dv}).write(tmp_path / "v.csv")
+    with pytest.raises(InputError, match="v_err_lo or v_err_hi may hold the errors"):
+        read(tmp_path, table="v.csv")
+    assert not read(tmp_path, table="v.csv", error="None")[1]["dv"].any()
+
+
 def test_columns_of_any_name_can_be_chosen_and_the_unused_are_listed(tmp_path):
     x, y, dv = mocks.footprint(60)
-    columns = {"a": x + 0.1, "b": y, "c": GALAXY.velocities(x + 0.1, y), "s": dv, "flux_err": dv}
+    columns = {
+        "a": x + 0.1,
+        "b": y,
+        "c": 1000 * GALAXY.velocities(x + 0.1, y),
+        "s": dv,
+        "flux_err": dv,
+    }
     Table(columns).write(tmp_path / "v.csv")
-    named = {"x": "a", "y": 2, "v": "c"}
+    named = {"x": "a", "y": 2, "v": "c (m/s)"}
     written = dustlane.init(
         tmp_path / "v.csv", tmp_path, {"model": "rotation", "data": {"columns": named}}
     )
     assert "no errors" in written.notes
     assert "unused: s, flux_err" in written.notes
-    field = dustlane.load(written, ["data.columns.dv=s"]).data
+    field = dustlane.load(written, ["data.columns.dv=s (km/s)"]).data
     assert_is_the_galaxy(field)
     assert np.sort(field["dv"]) == pytest.approx(np.sort(dv))
 

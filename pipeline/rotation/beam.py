@@ -104,7 +104,8 @@ def integrate(beam: Beam, data: Arrays, *sets: Apertures) -> tuple[Floats, Float
 
     centre = np.array([data["guess_x_c"], data["guess_y_c"]])
     frame = axes(float(data["guess_pa"]))
-    samples = np.vstack([each.positions for each in sets])
+    positions = np.vstack([each.positions for each in sets]).round(6)
+    samples, rows = np.unique(positions, axis=0, return_inverse=True)  # the sets share most
     along = frame @ (samples - centre).T
     step = NODE_SPACING * min(beam.sigma, max(float(data["guess_reach"]) / 6, beam.sigma / 3))
     (major, d_major), (minor, d_minor) = grid = [
@@ -120,15 +121,17 @@ def integrate(beam: Beam, data: Arrays, *sets: Apertures) -> tuple[Floats, Float
     for chunk in np.array_split(np.arange(len(samples)), len(samples) // CHUNK + 1):
         sample, i, j = _windows(chunk, first, stop)
         response = beam(frame @ (along[:, sample] - [major[i], minor[j]]))
-        entries = sample, j * len(major) + i, response * d_major[i] * d_minor[j]
+        entries = sample.astype(np.int32), j * len(major) + i, response * d_major[i] * d_minor[j]
         found.append([column[response > FAINTEST] for column in entries])
     sample, cell, weight = map(np.concatenate, zip(*found, strict=True))
-    cells, node = np.unique(cell, return_inverse=True)
+    del found
+    cells = np.unique(cell)
+    node = np.searchsorted(cells, cell).astype(np.int32)
     weight /= np.bincount(sample, weight)[sample]
     by_sample = csr_array((weight, (sample, node)), (len(samples), len(cells)))
     matrices, start = [], 0
     for each in sets:
-        members = start + np.arange(len(each.owner))
+        members = rows.ravel()[start : start + len(each.owner)]
         shape = each.owner.max() + 1, len(samples)
         matrices.append(csr_array((each.shares, (each.owner, members)), shape) @ by_sample)
         start += len(members)

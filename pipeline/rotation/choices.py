@@ -21,7 +21,7 @@ def chosen_keys(options: VelocityData, data: Arrays) -> dict[str, Any]:
     if data["format"] == "table":
         keys["columns"] = {
             name: chosen[name] for name in VelocityColumns.model_fields if name in chosen
-        }
+        } | options.columns.model_dump(exclude_none=True)
     elif data["format"] == "manga":
         keys["tracer"] = chosen["tracer"]
     else:
@@ -33,10 +33,9 @@ def chosen_keys(options: VelocityData, data: Arrays) -> dict[str, Any]:
     keys |= {"convention": str(data["convention"]), "blank": data["blank"][:, 0].tolist()}
     if "beam" in data:
         keys["psf"] = beam_key(data)
-    given = options.model_dump(exclude_defaults=True, exclude={"columns"})
-    return {**given, **keys} | {
-        key: x for key, x in given.items() if key != "map" or key not in keys
-    }
+    given = options.model_dump(exclude_defaults=True)
+    spelled_out = {key: keys[key] for key in ("map", "columns") if key in keys}
+    return given | keys | given | spelled_out  # the first sets the order
 
 
 def beam_key(data: Arrays) -> Any:

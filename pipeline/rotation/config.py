@@ -15,6 +15,7 @@ from ..config.base import (
     Mpc,
     RightAscension,
     Section,
+    respell,
 )
 from ..config.common import Config
 from ..config.image import HUBBLE_FLOW, ImageTarget, Psf
@@ -71,6 +72,11 @@ class VelocityData(Section):
     convention: Literal["optical", "radio", "rest"] | None = None  # None: the header's, or optical
     pixel_scale: Arcsec | None = Field(None, gt=0)
     tracer: str | None = None  # of a MAPS file: stars, gas or an emission line's name
+
+    @field_validator("error", "mask", "flux", "psf", mode="before")
+    @classmethod
+    def _none_in_any_case(cls, value: Any) -> Any:
+        return respell(value, ["none"]) if isinstance(value, str) else value
 
     @field_validator("blank", mode="before")
     @classmethod

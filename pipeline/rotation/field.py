@@ -95,7 +95,7 @@ def _read_table(path: Path, config: RotationConfig) -> Arrays:
     raw = {name: table.numbers(name, UNITS[name]) for name in "xyv"}
     raw["dv"] = _errors(table) if "dv" in table else np.zeros(len(table))
     if "flux" in table:
-        fluxes = np.column_stack([raw["x"], raw["y"], table.numbers("flux")])
+        fluxes = np.column_stack([raw["x"], raw["y"], table.numbers("flux", faults={})])
         raw["flux"] = fluxes[np.isfinite(fluxes).all(axis=1) & ~np.isin(fluxes[:, 2], FILLERS)]
         raw["flux_fibre"] = np.array(options.fibre or 0.0)
     unit = to_unit(f"1 {table.units['v'] or 'km/s'}", "km/s")

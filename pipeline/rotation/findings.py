@@ -208,7 +208,9 @@ def _data_warnings(outliers: int, fit: Fit) -> Iterator[str]:
     if fit.data["dropped"]:
         yield f"{fit.data['dropped']} velocities were left out for want of a position or an error."
     if not fit.data["dv"].any():
-        yield "The velocities came without errors, so their scatter was taken from the field."
+        unused = ", ".join(map(str, fit.data.get("unused", ())))
+        hint = unused and f" These parts of the file were not used: {unused}."
+        yield f"The velocities came without errors, so the field's scatter stands in.{hint}"
 
 
 def _true_curves(fit: Fit) -> dict[str, Floats]:

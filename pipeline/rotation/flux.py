@@ -8,6 +8,7 @@ from astropy.wcs import WCS
 from scipy.spatial import KDTree
 
 from ..arrays import Arrays, Floats
+from ..data.blanks import find_blanks
 from ..data.fits import Plane, Window, open_plane
 from ..data.geometry import Grid, locate
 from ..errors import InputError
@@ -40,7 +41,7 @@ def near_field(image: Floats, to_sky: Floats, field: Arrays) -> Floats:
     beam = width(field) if "beam" in field else 0.0
     side = max(int((beam / PER_BEAM or 2 * _radius(field) / PER_FIELD) / pixel), 1)
     columns = np.dstack([*pixel_positions(to_sky, image.shape), image])
-    known = np.isfinite(image) & (image != 0) & (image > -np.nanmax(np.abs(image), initial=0) / 2)
+    known = np.isfinite(image) & (image != 0) & ~np.isin(image, find_blanks(image))
     row, column = np.nonzero(known)
     block = np.unique(row // side * image.shape[1] + column // side, return_inverse=True)[1]
     counts = np.bincount(block)

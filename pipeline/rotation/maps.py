@@ -147,11 +147,11 @@ def _unit(config: RotationConfig, plane: Plane) -> float:
     """The map's unit in km/s."""
     unit = config.data.unit or plane.keyword("BUNIT", "UNIT")
     if unit is None and names.words(plane.name) & names.FLUX and not names.is_velocity(plane.name):
-        unit = "a flux, by its name"
+        unit = plane.name
     speed = _speed(unit or "km/s")
     if speed is None:
         raise InputError(
-            f"{plane.path} is in '{unit}', which is not a speed. If it does hold velocities, "
+            f"{plane.path} holds '{unit}', which is not a speed. If it does hold velocities, "
             "give data.unit; otherwise name their extension, as in 'map.fits[VEL]'"
         )
     return speed

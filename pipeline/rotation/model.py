@@ -17,7 +17,6 @@ from ..model import Evaluation, Model
 from ..parameters import Parameter
 from .config import RotationConfig
 from .kernel import Flow, Quadrature, default_knots
-from .light import fit_exponential, smearing
 from .priors import POLYNOMIAL_WIDTH, WIDTHS, rotation_parameters
 from .residuals import Residuals
 
@@ -33,6 +32,7 @@ def read_data(config: RotationConfig) -> Arrays:
     from .conflicts import check_against_data
     from .field import read_field
     from .guess import initial_guess, through_beam
+    from .light import fit_exponential, smearing
 
     data = read_field(config)
     with threadpool_limits(1):  # on a busy machine, BLAS threads wait seconds for each other
@@ -68,6 +68,8 @@ class RotationModel(Model):
 
         self.everywhere = Quadrature.at(data["x"], data["y"])  # of all points, outliers too
         if "beam" in data:
+            from .light import smearing  # late: a worker only evaluates
+
             self.everywhere = smearing(data, self.light)
         self._ordered = self.everywhere.of(np.flatnonzero(self.used)[self.residuals.order])
 

@@ -46,8 +46,26 @@ def companion(key: str, velocity: str, kind: set[str], names: Sequence[str]) -> 
     found = own or [name for name in of_kind if words(name) <= kind | VELOCITY]
     if kind is ERROR:  # a lone 'd' or 'e' may be anything
         found = [name for name in found if not words(name) <= {"d", "e"}]
+        if not found:
+            _refuse_doubtful_errors(key, velocity, names)
     found = [name for name in found if words(name) & VELOCITY] or found
+    found = [name for name in found if words(name) - kind == words(velocity)] or found
     # Errors, variances and inverse variances of one quantity say the same.
     if len({frozenset(words(name) - kind) for name in found}) > 1:
         raise InputError(f"{key} could be {' or '.join(found)}; name one")
     return found[0] if found else None
+
+
+def _refuse_doubtful_errors(key: str, velocity: str, names: Sequence[str]) -> None:
+    """Such as v_err_lo and v_err_hi. Those of another velocity in the file leave no doubt."""
+    known = [words(name) for name in names]
+    doubtful = [
+        name
+        for name, held in zip(names, known, strict=True)
+        if held & ERROR and held & VELOCITY and not held & DISPERSION and held - ERROR not in known
+    ]
+    if doubtful:
+        raise InputError(
+            f"{' or '.join(doubtful)} may hold the errors of {velocity}; name one as {key}, "
+            "or give data.error: none"
+        )
