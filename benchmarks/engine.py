@@ -98,10 +98,7 @@ def cost(arguments):
     truth = json.loads((MOCK / "truth.json").read_text())
     for build in reversed(instruction_sets()):
         for name, centre in (("posterior median", MEDIAN), ("truth", truth)):
-            script = f"from benchmarks.engine import *; print(likelihood_seconds({centre}))"
-            environment = os.environ | {"RT_CORE_ISA": build, "OPENBLAS_NUM_THREADS": "1"}
-            command = [sys.executable, "-c", script]
-            seconds = float(subprocess.check_output(command, env=environment, cwd=ROOT))
+            seconds = in_new_process(f"likelihood_seconds({centre})", RT_CORE_ISA=build)
             share = f", 1/{unit / seconds:,.0f} of a SKIRT image" if unit else ""
             print(f"log_likelihood, {build}, near the {name}: {1e3 * seconds:.3f} ms{share}")
 
@@ -150,22 +147,29 @@ def enlarged(zoom, engine="ordinates"):
         return DustModel(config, describe(config, [frame.cut_out()]))
 
 
-def peak_memory(work):
-    """In MB, the kernels' own scratch memory included."""
+def peak_memory(zoom):
+    """In MB, of a first image. It needs a new process, as the kernels keep their working memory."""
+    model = enlarged(zoom)
     tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
+    model.expected({})
+    return tracemalloc.get_traced_memory()[1] / 1e6
+
+
+def in_new_process(call, **variables):
+    command = [sys.executable, "-c", f"from benchmarks.engine import *; print({call})"]
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | variables
+    return float(subprocess.check_output(command, env=environment, cwd=ROOT))
 
 
 def scaling(_):
     for zoom in (1, 3, 10):
         model = enlarged(zoom)
-        memory = peak_memory(lambda model=model: model.expected({}))
+        memory = in_new_process(f"peak_memory({zoom})")
         seconds = cpu_seconds(lambda model=model: model.expected({}))
         image, slow = model.expected({}), enlarged(zoom, "montecarlo")
-        first, second = slow.expected({}, seed=1), slow.expected({}, seed=2)
+        values = slow.expand({})
+        rays = (slow.rays(0, slow.galaxy(values), values["incl"], seed) for seed in (1, 2))
+        first, second = (slow.views[0].expected_image(each, values) for each in rays)
         error = references.image_error(image, (first + second) / 2, (first - second) / 2, 1, 1e-3)
         print(
             f"{image.shape[1]} x {image.shape[0]} pixels: {1e3 * seconds:.2f} ms, "

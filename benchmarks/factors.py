@@ -43,6 +43,7 @@ class Target:
         self.pixels = rng.choice(lit, SAMPLE, p=chance / chance.sum())
         self.rows = np.flatnonzero(rows > FAINTEST)
         self.exact = self.measure(image)
+        self.bright_rows = rows[self.rows] > 1e-4
         of_pixels = 0.003 * pixels[self.pixels] ** -0.2 * np.sqrt(SAMPLE)
         of_rows = np.full(len(self.rows), 0.01 * np.sqrt(len(self.rows)))
         self.tolerance = np.concatenate([of_pixels, of_rows])
@@ -65,6 +66,10 @@ class Target:
         return (self.measure(image) / self.exact - 1) / self.tolerance, nodes / self.nodes
 
 
+def worst_row(target, errors):
+    return abs(errors * target.tolerance)[SAMPLE:][target.bright_rows].max()
+
+
 def make_targets(count):
     rng = np.random.default_rng(SEED)
     wide = [(*pair, references.FWHM) for pair in references.random_galaxies(count // 2, SEED)]
@@ -78,6 +83,8 @@ def report(targets, factors):
         f"rms error over the tolerance: median {median:.2f}, 90% under {most:.2f}, "
         f"worst {worst:.2f}; median nodes {np.median(costs):.2f} of the present"
     )
+    met = sum(worst_row(*pair) < 0.03 for pair in zip(targets, errors, strict=True))
+    print(f"{met} of {len(targets)} vertical profiles are within 3% down to 1e-4 of the peak")
 
 
 def fit(targets, steps):

@@ -3,6 +3,9 @@
 cdef enum:
     MOST_ORDERS = 1000
 
+cdef float MEAN_SLANT = 1.5  # of the paths by which light leaves a disc, over the vertical one
+cdef float SAFE_RATIO = 0.995  # an order is at most this times the albedo times the one before
+
 
 cdef inline void analyse(
     const Phase* phase, int azimuths, int first_mode, const ordinates* intensity, ordinates* modes
@@ -126,7 +129,7 @@ cdef int start_series(Series* series, const Cells* cells, Scratch scratch) excep
             depth += cells.opacity[cell] / area
     for cell from 0 <= cell < count by WIDTH:
         at(series.visibility, cell)[0] = (
-            at(cells.opacity, cell)[0] * vexp(-at(series.visibility, cell)[0] * 1.5)
+            at(cells.opacity, cell)[0] * vexp(-at(series.visibility, cell)[0] * MEAN_SLANT)
         )
     return 0
 
@@ -140,7 +143,7 @@ cdef double extrapolate(Series* series, Py_ssize_t count, float albedo) noexcept
         last = at(series.last, cell)[0]
         before = at(series.before, cell)[0]
         visibility = at(series.visibility, cell)[0]
-        ratio = clamp(last / (vabs(before) + <float>1e-30), 0, 0.995 * albedo)
+        ratio = clamp(last / (vabs(before) + <float>1e-30), 0, SAFE_RATIO * albedo)
         tail = ratio / (1.0 - ratio)
         change = last * (tail + 1.0) - before * at(series.tail, cell)[0]
         at(series.tail, cell)[0] = tail
