@@ -16,6 +16,7 @@ from dustlane.dust import layer_report, quality
 from dustlane.dust.derived import derive, total_light
 from dustlane.dust.predictions import predict
 from dustlane.report.posterior import Posterior
+from dustlane.report.sample import format_sample, write_sample
 from rt_core import render
 
 SHAPES = {"h_d": 6, "z_d": 0.3, "R_d": 16, "h_s": 4, "z_s": 0.5, "R_s": 14, "incl": 88, "pa": 90}
@@ -69,9 +70,7 @@ def test_the_files_hold_every_band_and_the_derived_quantities(joint):
     assert np.corrcoef(traced["attenuation.r"], traced["log_L.r"])[0, 1] > 0.5
 
 
-def test_a_sample_has_one_table_of_thick_layers(joint, tmp_path, capsys):
-    from dustlane.report.sample import format_sample, write_sample
-
+def test_a_sample_has_one_table_of_thick_layers(joint, tmp_path):
     bare = json.loads(json.dumps(joint.summary)) | {"name": "bare"}
     bare["thick_layer"] |= {"verdict": "not detected"}
     bare["derived"]["thick_share"]["limit"] = {"side": "upper", "value": 0.0412}
@@ -87,6 +86,15 @@ def test_the_check_with_covariance_catches_a_lane_of_the_wrong_thickness(joint):
     posterior.best["z_d"] *= 1.5
     predictions = predict(posterior)
     assert quality.goodness_of_fit(predictions, {})["p_value"] < 0.01
+
+
+def test_a_halo_that_the_model_lacks_is_a_poor_fit_even_if_the_field_takes_it(joint):
+    ultraviolet, optical = predict(Posterior(joint))
+    profile = optical.vertical
+    haloed = replace(optical, vertical=profile._replace(data=profile.data + 4 * profile.error))
+    fit = quality.goodness_of_fit([ultraviolet, haloed], {})
+    assert fit["p_value"] > 0.01
+    assert "r has far more light" in quality.verdict(fit, {}).detail
 
 
 def test_no_answer_is_yes_where_structure_dwarfs_the_galaxy(joint):

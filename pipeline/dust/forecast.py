@@ -11,10 +11,12 @@ from typing import cast
 
 import numpy as np
 from astropy.table import Column, Table
-from scipy.linalg import cho_factor, solve_triangular
+from scipy.linalg import solve_triangular
 from scipy.ndimage import zoom
 from scipy.optimize import brentq
 from scipy.special import logsumexp
+
+from rt_core import DustDisc
 
 from ..arrays import Floats
 from ..config.parameters import PriorSpec
@@ -34,14 +36,17 @@ from .model import DustModel
 from .observation import describe, exposures
 from .pilot import FULL, lay_cells
 from .priors import slots
-from .thick import DETECTED
+from .structure import cholesky
+from .thick import DETECTED, config_without_layer
 
 MOST_CELLS = 2000  # of all images together
+ULTRAVIOLET = 1.4  # its structure over the optical's, as young stars are the clumpier
 DRAWS, TRACED_DRAWS = 4000, 40
 TRIAL_DEPTH = 0.05  # in V, of the layers whose effect is measured
 HEIGHTS, DEPTHS = 9, 400  # points of the layer's prior
 MOST_SHARE = 0.7  # of the dust: beyond it, a layer's effect is far from linear
 PIXEL_POWERS = {"bg": 2, "bg_x": 3, "bg_y": 3, "dx": -1, "dy": -1}  # with which these scale
+ROUNDING = 1e-5  # of the structure's variance, which is in single precision
 LAYER = {name + "_2" for name in DUST}
 LIMIT = "detectable_thick_share"
 
@@ -50,43 +55,45 @@ def forecast(
     config: DustConfig, factors: Sequence[float], blurs: Sequence[float], structure: float
 ) -> Table:
     observations = [each.observation for each in mock.instruments(config)]
-    config, truth = _completed(config, observations)
+    if not (config.truth.get("tau_2") or config.truth.get("tau_V_2")) and config.dust.thick:
+        config = _without_layer(config)
+    config = config.model_copy(update={"truth": _whole_truth(config, observations)})
     rows = []
     for blur in blurs:
-        scaled = {n: x * blur ** PIXEL_POWERS.get(n.partition(".")[0], 0) for n, x in truth.items()}
-        plan = _Plan(config, [_rescaled(each, blur) for each in observations], scaled)
-        rows += [{"exposure": f, "psf_width": blur, **plan.errors(f, structure)} for f in factors]
+        seen = [_rescaled(each, blur) for each in observations]
+        plan = _Plan(config, seen, blur, structure)
+        # A layer at the limit is too slight to change the structure, or the other parameters' work.
+        bare = _Plan(_without_layer(config), seen, blur, structure) if plan.layered else plan
+        test = _LayerTest(bare, plan)
+        for factor in factors:
+            errors = plan.errors(factor) | {LIMIT: test.least_share(factor)}
+            rows.append({"exposure": factor, "psf_width": blur, **errors})
     table = Table([Column([row[name] for row in rows], name, float) for name in rows[0]])
     for name, (unit, value) in plan.quantities.items():
         table[name].unit = "dex" if unit.startswith("dex") else unit or None
         table[name].meta = {"truth": value, "unit": "dex" if unit.startswith("dex") else unit}
     table.meta["notes"] = [
-        f"A thick layer of scale height {plan.layer_height:.2g} kpc is detected (ln B > "
-        f"{DETECTED:g}) about half the time at the share in {LIMIT}."
+        f"{LIMIT} is the share of the dust at which a layer of scale height {test.height:.2g} kpc\n"
+        f"would be detected (ln B > {DETECTED:g}) about half the time."
     ]
     return table
 
 
-def _completed(
-    config: DustConfig, observations: Sequence[Observation]
-) -> tuple[DustConfig, dict[str, float]]:
-    """The sky is the image's unless the truth gives it. A layer that it lacks is not fitted."""
-    truth = dict(config.truth)
-    if not truth:
+def _without_layer(config: DustConfig) -> DustConfig:
+    truth = {name: value for name, value in config.truth.items() if name not in LAYER}
+    return config_without_layer(config).model_copy(update={"truth": truth})
+
+
+def _whole_truth(config: DustConfig, observations: Sequence[Observation]) -> dict[str, float]:
+    """The sky is the image's own, unless the config gives it."""
+    if not (truth := dict(config.truth)):
         raise InputError("a forecast needs the galaxy's parameters: give the config a `truth`")
-    if config.dust.thick and not (truth.get("tau_2") or truth.get("tau_V_2")):
-        truth = {name: value for name, value in truth.items() if name not in LAYER}
-        parameters = {n: spec for n, spec in config.parameters.items() if n not in LAYER}
-        profile = config.dust.profile
-        first = profile if isinstance(profile, str) else profile[:1] + profile[2:]
-        dust = config.dust.model_copy(update={"thick": False, "profile": first})
-        config = config.model_copy(update={"dust": dust, "parameters": parameters})
     images = exposures(config, describe(config, observations))
     for image, section in zip(images, config.sections, strict=True):
         sky, counted = "bg" + image.suffix, image.observation.sigma is None
         if (section.image or not counted) and not isinstance(config.parameters.get(sky), float):
             truth.setdefault(sky, max(image.found.sky, 0) if counted else image.found.sky)
-    return config, mock.true_parameters(config, observations, truth)
+    return mock.true_parameters(config, observations, truth)
 
 
 def _rescaled(seen: Observation, blur: float) -> Observation:
@@ -116,34 +123,40 @@ class _Plan:
     """One set of images. A longer exposure only lowers their noise."""
 
     def __init__(
-        self, config: DustConfig, observations: Sequence[Observation], truth: dict[str, float]
+        self, config: DustConfig, observations: Sequence[Observation], blur: float, structure: float
     ) -> None:
+        truth = {
+            name: value * blur ** PIXEL_POWERS.get(name.partition(".")[0], 0)
+            for name, value in config.truth.items()
+        }
         fast = config.model_copy(update={"engine": Engine.model_construct()})
         seen = mock.observed(fast, observations, truth, np.random.default_rng(0), level=0)
         model = _fitted_model(fast, seen, truth)
-        radius = footprint(model).radius * model.kpc_per_arcsec
+        self.radius = footprint(model).radius * model.kpc_per_arcsec
+        self.layered = "_2" in model.components.dust
         cells = lay_cells(model, FULL._replace(cells=min(FULL.cells, MOST_CELLS // len(seen))))
-        model = model.using(extent=replace(model.extent, grain=FULL.grain * radius), cells=cells)
+        extent = replace(model.extent, grain=FULL.grain * self.radius)
+        model = model.using(extent=extent, cells=cells)
         point = np.array([truth[name] for name in model.parameters.names])
         self.values, pool = model.parameters.expand(point.tolist()), Pool()
         self.model, self._structure = FieldLearner(model, pool).typical(self.values)
-        ragged = np.repeat([image.correlated for image in model.images], [*map(len, cells)])
+        strengths = [i.correlated * (ULTRAVIOLET if i.ultraviolet else 1) for i in model.images]
+        ragged = structure * np.repeat(strengths, [*map(len, cells)])
         self._structure *= np.outer(ragged, ragged)
         self._fitter = LeastSquares(self.model, pool)
         self._peak = self._fitter.linearise(self._fitter.in_flux_coordinates(point))
-        self.layer_height = self.values.get("z_d_2", guesses.LENGTHS["z_d_2"] * radius)
-        self._depths, heights = self._layer_prior()
-        self._layers = self._effects([self.layer_height, *heights])
         self.quantities: dict[str, tuple[str, float | None]] = {}  # units and true values
 
-    def errors(self, exposure: float, structure: float) -> dict[str, float]:
-        count = len(self._peak.position)
-        covariance = structure**2 * self._structure
-        covariance.flat[:: len(covariance) + 1] += 1 / exposure + 1e-5 * covariance.diagonal()
-        factor = cho_factor(covariance, lower=True, overwrite_a=True, check_finite=False)[0]
-        columns = np.hstack([self._peak.jacobian[:-count], self._layers])
-        whitened = solve_triangular(factor, columns, lower=True, check_finite=False)
-        jacobian = np.vstack([whitened[:, :count], self._peak.jacobian[-count:]])
+    def whitened(self, exposure: float, further: Floats) -> tuple[Floats, Floats]:
+        """The Jacobian, with the priors' rows, and further changes [cell, change]."""
+        count, covariance = len(self._peak.position), self._structure.copy()
+        covariance.flat[:: len(covariance) + 1] += 1 / exposure + ROUNDING * covariance.diagonal()
+        columns = np.hstack([self._peak.jacobian[:-count], further])
+        found = solve_triangular(cholesky(covariance), columns, lower=True, check_finite=False)
+        return np.vstack([found[:, :count], self._peak.jacobian[-count:]]), found[:, count:]
+
+    def errors(self, exposure: float) -> dict[str, float]:
+        jacobian, _ = self.whitened(exposure, np.empty((len(self._structure), 0)))
         peak = self._peak._replace(jacobian=jacobian)
         draws = self._fitter.draw(peak, DRAWS, np.random.default_rng(0)).T
         errors = {}
@@ -154,52 +167,46 @@ class _Plan:
         for name, each in derive(self.model, draws, draws[:, :TRACED_DRAWS], self.values).items():
             own = f"derived_{name}" if name in errors else name
             errors[own], self.quantities[own] = _half_width(each.draws), (each.unit, each.truth)
-        return errors | {LIMIT: self._detectable(jacobian, whitened[:, count:])}
+        return errors
 
-    def _layer_prior(self) -> tuple[Floats, Floats]:
-        """Equally likely depths, and heights, as `dust.thick` would have them."""
-        config, depth = self.model.config, self.model.components.depth
-        layered = config.model_copy(
-            update={
-                "dust": config.dust.model_copy(update={"thick": True, "profile": "exponential"})
-            }
-        )
-        defaults = {slot.name: slot.default for slot in slots(layered, self.model.data)}
-        priors = defaults | {each.name: each.prior for each in self.model.sampled}
-        depths, heights = (
+
+class _LayerTest:
+    """Adds a layer to the `bare` plan: the other plan's, or else that of `dust.thick`."""
+
+    def __init__(self, bare: _Plan, plan: _Plan) -> None:
+        self._bare, model = bare, plan.model
+        self.height = plan.values.get("z_d_2", guesses.LENGTHS["z_d_2"] * plan.radius)
+        dust = model.config.dust.model_copy(update={"thick": True, "profile": "exponential"})
+        defaults = slots(model.config.model_copy(update={"dust": dust}), model.data)
+        priors = {s.name: s.default for s in defaults} | {p.name: p.prior for p in model.sampled}
+        self._depths, heights = (
             ppf(cast(Prior, priors[name]), (np.arange(points) + 0.5) / points)
-            for name, points in ((depth + "_2", DEPTHS), ("z_d_2", HEIGHTS))
+            for name, points in ((model.components.depth + "_2", DEPTHS), ("z_d_2", HEIGHTS))
         )
-        return depths, heights
+        images = range(len(model.images))
+        self._effects = np.vstack([self._effect(i, [self.height, *heights]) for i in images])
 
-    def _effects(self, heights: Sequence[float]) -> Floats:
+    def _effect(self, index: int, heights: Sequence[float]) -> Floats:
         """[cell, height]: the change that a layer makes, in sigma per unit of its depth."""
-        model, values, effects = self.model, self.values, []
-        for index, view in enumerate(model.views):
-            assert view.cells is not None
-            galaxy, band = (
-                model.galaxy(values, index),
-                model.components.extinction(values, view.image),
-            )
-            thin, at = galaxy.dust[0], view.placement(values)
-            layers = [[replace(thin, tau=TRIAL_DEPTH * band, scale_height=z)] for z in heights]
-            bare, *layered = (
-                view.cells.deviates(
-                    view.cells.expected(np.float32(view.rate(values)) * view.shares(rays, at))
-                )
-                for dust in ([], *layers)
-                for rays in [model.rays(index, replace(galaxy, dust=[thin, *dust]), values["incl"])]
-            )
-            step = TRIAL_DEPTH * (band if model.components.depth == "tau" else 1)
-            effects.append((layered - bare).T / step)
-        return np.vstack(effects)
+        model, values, view = self._bare.model, self._bare.values, self._bare.model.views[index]
+        galaxy, band = model.galaxy(values, index), model.components.extinction(values, view.image)
 
-    def _detectable(self, jacobian: Floats, layers: Floats) -> float:
+        def deviates(*layers: DustDisc) -> Floats:
+            assert view.cells is not None
+            rays = model.rays(index, replace(galaxy, dust=[*galaxy.dust, *layers]), values["incl"])
+            rate = np.float32(view.rate(values)) * view.shares(rays, view.placement(values))
+            return view.cells.deviates(view.cells.expected(rate))
+
+        layers = [replace(galaxy.dust[0], tau=TRIAL_DEPTH * band, scale_height=z) for z in heights]
+        step = TRIAL_DEPTH * (band if model.components.depth == "tau" else 1)
+        return np.asarray((np.array([*map(deviates, layers)]) - deviates()).T / step)
+
+    def least_share(self, exposure: float) -> float:
         """Where the Bayes factor of noise-free data passes the mark, the rest integrated out."""
-        others = jacobian[:, [each.name not in LAYER for each in self.model.sampled]]
+        others, layers = self._bare.whitened(exposure, self._effects)
         overlap = others[: len(layers)].T @ layers
         products = layers.T @ layers - overlap.T @ np.linalg.solve(others.T @ others, overlap)
-        depths, thin = self._depths[:, None], self.values[self.model.components.depth]
+        depths, thin = self._depths[:, None], self._bare.values[self._bare.model.components.depth]
 
         def excess(share: float) -> float:
             true = thin * share / (1 - share)

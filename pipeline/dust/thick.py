@@ -30,7 +30,10 @@ def verdict(ln_bayes_factor: float) -> str:
 
 
 def without_layer(model: DustModel) -> DustModel:
-    config = model.config
+    return model.variant(config_without_layer(model.config), model.data)
+
+
+def config_without_layer(config: DustConfig) -> DustConfig:
     layer = {name + "_2" for name in DUST}
     profile = config.dust.profile
     dust = {
@@ -39,7 +42,7 @@ def without_layer(model: DustModel) -> DustModel:
     }
     parameters = {n: spec for n, spec in config.parameters.items() if n not in layer}
     changes = {"dust": config.dust.model_copy(update=dust), "parameters": parameters}
-    return model.variant(config.model_copy(update=changes), model.data)
+    return config.model_copy(update=changes)
 
 
 def best_fit(model: DustModel, pool: Evaluator) -> Generator[Progress, None, Optimum]:
