@@ -64,6 +64,8 @@ def _ordinary(model: "DustModel") -> list[dict[str, float]]:
     kinds = [{"tilt": 1.5, "depth": 1.2}, {"tilt": 0.8 * tilt, "depth": 0.6}]
     if not parts.ultraviolet:
         kinds.append({"tilt": 2.5, "depth": 1.2, "R_d": 0.4 * radius, "z_d": 0.008 * radius})
+    elif not parts.young:  # stars above the dust make a peak of their own
+        kinds.append({"tilt": 1.5, "depth": 1.2, "z_s": LENGTHS["z_s"] * radius})
     return [
         base | kind | {"incl": 90 + side * kind["tilt"], parts.depth: kind["depth"] * band}
         for kind in kinds

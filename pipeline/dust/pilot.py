@@ -75,7 +75,8 @@ def run_pilot(
             try:
                 yield next(fitting)._replace(stage="pilot", step=next(steps))
             except StopIteration as end:
-                return [p for p in end.value if p.log_density > end.value[0].log_density - RIVAL]
+                lowest = end.value[0].log_density - RIVAL - 2 * tolerance
+                return [peak for peak in end.value if peak.log_density > lowest]
 
     fitted = rough_model(model, cells)
     peaks = yield from fit(fitted, fitted.guesses(), SIFTING_TOLERANCE)
