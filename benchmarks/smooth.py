@@ -75,7 +75,7 @@ def resampled(folder):
 def bright(folder):
     """ln L of the quick fit over the truth's, on ultraviolet mocks of millions of counts."""
     gains = []
-    for seed in range(BRIGHT_MOCKS):
+    for seed in range(100, 100 + BRIGHT_MOCKS):
         rng = np.random.default_rng(seed)
         truth = spiral(rng) | {"log_L": 44.0, "z_s": rng.uniform(0.1, 0.6), "bg": 3e-4}
         truth |= {"tau": 2.6 * truth["tau"], "incl": rng.uniform(80, 100)}
