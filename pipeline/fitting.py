@@ -37,14 +37,15 @@ def fit(
 ) -> "Run":
     """Optimise, sample to convergence and report, resuming whatever `run_path` already holds.
 
-    `config` is a path, or a mapping that may hold arrays, HDUs, Tables and Quantities; the run
-    folder keeps what it needs of them. `overrides` are "a.b=v".
-    `workers` is the number of local processes, by default one for each
-    allowed core. Under `mpiexec` or `srun` every rank makes this call, and the ranks are the
-    workers. A signal raises `KeyboardInterrupt` once the chain is saved.
+    - `config`: the path of a YAML file, or a mapping that may hold arrays, HDUs, Tables and
+      Quantities.
+    - `run_path`: the run folder. It keeps all that it needs of the data.
+    - `overrides`: strings such as "sampler.seed=2", laid over the config.
+    - `workers`: local processes, by default one for each allowed core. Under `mpiexec` or `srun`
+      every rank makes this call, and the ranks are the workers.
+    - `quick`: stop at the best fit, with approximate errors. A later call without it carries on.
 
-    `quick` stops at the best fit, with Gaussian errors that are marked as approximate. A later
-    call without it carries on. Returns the run.
+    Returns the `Run`. A signal raises `KeyboardInterrupt` once the chain is saved.
     """
     path = Path(run_path).expanduser()
     carry_out(config, path, overrides, workers, quick)

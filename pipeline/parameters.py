@@ -61,7 +61,15 @@ class Ordering(NamedTuple):
 
 @dataclass(frozen=True)
 class Slot:
-    """A parameter that a model has, with its physical limits and what holds by default."""
+    """A parameter that a model has.
+
+    - `default`: a `Prior`, a fixed value, or the name of a parameter to tie it to.
+    - `unit`, `label`: an astropy unit string, and TeX for maths mode.
+    - `low`, `high`: its physical limits, which no config may pass.
+    - `period`: that of an angle, which is reported from 0 to it.
+    - `nuisance`: whether the report leaves it out of its main table.
+    - `per_arcsec`: for a length, its value for one arcsec, so that it may be given as an angle.
+    """
 
     name: str
     default: Prior | float | str

@@ -58,9 +58,14 @@ def init(
 ) -> Written:
     """Write a commented config for a galaxy's data files, with ranges guessed from them.
 
-    `output` is a .yaml file, or a folder for one. `settings` is a part of a config, such as
-    {"target": {"distance": 70 * u.Mpc}}, and `overrides` are "a.b=v" laid over it. Several
-    images give one joint config; `data` may then be a list, with a section for each.
+    - `files`: one path or several. Images of several bands give one joint config.
+    - `output`: a .yaml file, or a folder for one. Masks, PSFs and noise maps go beside it.
+    - `settings`: a part of a config, such as {"target": {"distance": 70 * u.Mpc}}. Its `data` may
+      be a list, with a section for each image.
+    - `overrides`: strings such as "sampler.seed=2", laid over the config.
+    - `overwrite`: whether files of the same names may be replaced.
+
+    Returns the config's `path`, and `notes` on what was chosen. It can stand for the path.
     """
     from .data.targets import file_stem
 
@@ -88,7 +93,14 @@ def names_a_config(output: Path) -> bool:
 
 
 def check(config: Source, overrides: Sequence[str] = ()) -> Checked:
-    """Validate a config and its data, draw what will be fitted and estimate the cost."""
+    """Validate a config and its data, draw what will be fitted and estimate the cost.
+
+    - `config`: the path of a YAML file, or a mapping that may hold arrays, HDUs, Tables and
+      Quantities.
+    - `overrides`: strings such as "sampler.seed=2", laid over the config.
+
+    Returns the target's `name`, `notes` as text, and a matplotlib `figure`.
+    """
     from .inference.sampler import walker_count
     from .problem import load
     from .report import style
@@ -152,9 +164,17 @@ def mock(
     overrides: Sequence[str] = (),
     overwrite: bool = False,
 ) -> Path:
-    """Write data made from known parameters, and a config that fits them; return its path.
+    """Write data made from known parameters, and a config that fits them.
 
-    `truth` is laid over the config's own. `seed` is that of the noise.
+    - `config`: the path of a YAML file, or a mapping that may hold arrays, HDUs, Tables and
+      Quantities.
+    - `folder`: where they go.
+    - `truth`: values in each parameter's own unit, laid over the config's `truth`.
+    - `seed`, `noise`: the noise's seed, and whether to add any.
+    - `overrides`: strings such as "sampler.seed=2", laid over the config.
+    - `overwrite`: whether files of the same names may be replaced.
+
+    Returns the new config's path.
     """
     if seed < 0:
         raise InputError(f"the seed is {seed}; give one of 0 or more")

@@ -63,7 +63,7 @@ class Problem:
         return self._prior.transform(cube.reshape(-1, len(self.names))).reshape(cube.shape)
 
     def model_image(self, values: Values) -> Any:
-        """The expected data on the input image's own pixel grid."""
+        """The expected data on the input image's own pixels; for several, a dict by name."""
         return self._image(dict(zip(self.names, self._point(values)[0].tolist(), strict=True)))
 
     def _point(self, values: Values) -> Floats:
@@ -85,7 +85,10 @@ class Problem:
 def load(config: Source, overrides: Sequence[str] = ()) -> Problem:
     """Read a config and its data.
 
-    `config` is a path, or a mapping that may hold arrays, HDUs, Tables and Quantities.
-    An override is a string such as "sampler.seed=2".
+    - `config`: the path of a YAML file, or a mapping that may hold arrays, HDUs, Tables and
+      Quantities.
+    - `overrides`: strings such as "sampler.seed=2", laid over the config.
+
+    Returns a `Problem`.
     """
     return Problem(load_config(config, overrides))

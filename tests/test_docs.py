@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.kills import write_small_galaxy
+from docs import make_api
 from dustlane.dust.config import DustConfig
 from dustlane.rotation.config import RotationConfig
 
@@ -61,6 +62,10 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch):
         command = ["bash", "-c", SHELL + code] if language == "sh" else [sys.executable, "-c", code]
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, code + done.stderr
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    assert make_api.PAGE.read_text() == make_api.page(), "run python -m docs.make_api"
 
 
 def anchors(page):

@@ -143,7 +143,10 @@ class ChainReader:
         return max((n for n, start in enumerate(starts, 1) if start <= self.steps), default=0)
 
     def read(self, field: Field, start: int = 0, stop: int | None = None) -> NDArray[Any]:
-        """[step, walker, ...]; `start` and `stop` work as in a slice."""
+        """An array [step, walker, ...] of "values", "log_prob", "log_likelihood" or "accepted".
+
+        `start` and `stop` count steps, and work as in a slice.
+        """
         start, stop, _ = slice(start, stop).indices(self.steps)
         if self._first_wrong_step(start, stop) is not None:
             raise self._damaged()

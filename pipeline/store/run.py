@@ -59,6 +59,7 @@ class Run(ChainReader):
 
     @cached_property
     def config(self) -> "Config":
+        """The run's settings, with their defaults filled in."""
         from ..config.reading import read_contents
         from ..configuration import parse_config
         from ..model import kind
@@ -162,7 +163,10 @@ class Run(ChainReader):
         return f"{file} is {'damaged' if file.exists() else 'missing'}; {_REMEDIES[name]}"
 
     def samples(self, thin: int = 1) -> "Table":
-        """Every walker at every `thin`-th step after burn-in, a column for each parameter."""
+        """Every walker at every `thin`-th step after burn-in.
+
+        Returns an astropy Table, with a column and a unit for each parameter.
+        """
         from astropy.table import Table
 
         if thin < 1:
