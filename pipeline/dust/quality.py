@@ -16,7 +16,7 @@ WRONG_NOISE = 1.3  # the factor between the stated noise and that found
 RAGGED, DWARFED = 25.0, 50.0  # per cent of structure
 MOST_SET_ASIDE = 20.0  # per cent of the light
 FAINTEST = 5.0  # the galaxy's signal-to-noise ratio
-HALO_SIGMA, HALO_SHARE = 5.0, 0.5  # a misfit off the plane: in noise, and of the model's light
+HALO_SIGMA, HALO_SHARE = 4.0, 0.5  # a misfit off the plane: in noise, and of the model's light
 DISAGREEMENT = 3.0  # sigma, between the halves
 QUESTION = "A good fit?"
 
