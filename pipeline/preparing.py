@@ -28,7 +28,7 @@ File = str | PathLike[str]
 START_CALLS, CALLS_PER_PARAMETER = 4000, 150  # for the pilot, optimiser, burn-in and evidence
 TAU, STRETCH_TAU_PER_PARAMETER = 3, 170
 REFINING = 1.3  # of the cost of a call, on average
-REPORT_SECONDS, LEARNING_SECONDS_PER_PARAMETER = 6, 0.6
+REPORT_SECONDS, LEARNING_SECONDS_PER_PARAMETER = 8, 0.7
 TIMED_SECONDS = 0.2
 
 
@@ -137,11 +137,17 @@ def _fit_seconds(model: Model, settings: "SamplerConfig", walkers: int, call: fl
 
 
 def _seconds_per_call(model: Model) -> float:
+    """At the model's guesses if it has any, as the prior's extremes can cost ten times more."""
     from .inference import priors
 
-    rng, count = np.random.default_rng(0), 1
+    rng, count, guesses = np.random.default_rng(0), 1, model.guesses()
+    model = model.reparameterised() if len(guesses) else model
     while True:
-        points, seeds = priors.draw(model, count, rng), np.arange(count, dtype=np.uint64)
+        if len(guesses):
+            points = guesses[np.arange(count) % len(guesses)]
+        else:
+            points = priors.draw(model, count, rng)
+        seeds = np.arange(count, dtype=np.uint64)
         start = time.process_time()
         model.evaluate(points, seeds)
         if (elapsed := time.process_time() - start) > TIMED_SECONDS / 2 or count > 1000:

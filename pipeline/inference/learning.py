@@ -20,7 +20,7 @@ from .target import NormalTarget, Random, Walkers
 BATCHES_PER_DIMENSION = 40  # of training in a round, counting 6 to 24 dimensions
 WALKS = 6  # trajectories of each chain on the surrogate, in a round
 FEWEST_ROUNDS = 3
-PATIENCE = 30  # rounds; learning ends once the rejection rate is below the share of them spent
+PATIENCE = 40  # rounds; learning ends once the rejection rate is below the share of them spent
 POLISHES = 3  # refits of the mixture to the last surrogate
 FINAL_CAUTION = 0.2  # of that surrogate, which no longer needs to explore
 
