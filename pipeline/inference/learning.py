@@ -38,8 +38,13 @@ class Learning(NamedTuple):
     ready: bool = False  # the proposal is polished, and has passed its trial
 
     @property
+    def patience(self) -> int:
+        """Without residuals a round teaches less, and so is worth less."""
+        return PATIENCE if self.seen.origin.size else PATIENCE // 2
+
+    @property
     def learned(self) -> bool:
-        return self.round >= FEWEST_ROUNDS and self.rejection <= self.round / PATIENCE
+        return self.round >= FEWEST_ROUNDS and self.rejection <= self.round / self.patience
 
     def again(self, extra: Floats) -> "Learning":
         """Not ready after all: these points must be learned too."""
@@ -108,7 +113,11 @@ def polished(old: Learning, target: NormalTarget, random: Random) -> Learning:
     trial = target.evaluate(proposal.samples(BLOCK, random), random)
     rejection = _rejection(proposal.surrogate, trial, target, random)
     new = old._replace(proposal=proposal, batch=batch, ready=True)
-    return new if rejection <= (old.round + FEWEST_ROUNDS) / PATIENCE else new.again(trial.position)
+    return (
+        new
+        if rejection <= (old.round + FEWEST_ROUNDS) / old.patience
+        else new.again(trial.position)
+    )
 
 
 def regridded(old: Learning, target: NormalTarget, random: Random) -> Learning:
