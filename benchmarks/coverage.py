@@ -24,6 +24,7 @@ OVERRIDES = [
     "parameters.bg={prior: uniform, min: 2e-4, max: 6e-4}",
     "parameters.bg_x={prior: uniform, min: -1e-6, max: 1e-6}",
     "parameters.bg_y={prior: uniform, min: -1e-6, max: 1e-6}",
+    "data.residuals=correlated",
     "sampler.walkers=32",
     "sampler.ess=1000",
     "sampler.max_steps=20000",
@@ -33,7 +34,7 @@ OVERRIDES = [
 def one_mock(folder, seed):
     """The share of each parameter's samples that lies below its true value."""
     template = dustlane.load(CONFIG, OVERRIDES)
-    point = priors.draw(template.model, 1, np.random.default_rng([seed, 1]))[0]
+    point = priors.draw(template.uncalibrated, 1, np.random.default_rng([seed, 1]))[0]
     truth = dict(zip(template.names, point.tolist(), strict=True))
     config = dustlane.mock(
         template.config.model_dump(), folder / f"mock_{seed}", truth, seed=seed, overwrite=True

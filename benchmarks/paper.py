@@ -48,7 +48,7 @@ def one_test(folder, name, flat):
     result = fit(dustlane.load(path, flat_priors(problem)) if flat else problem)
     percentiles = np.percentile(result.samples, [2.5, 16, 50, 84, 97.5], axis=0).T.tolist()
     return {
-        "counts": float(problem.model.observation.data.sum()),
+        "counts": float(problem.model.main.observation.data.sum()),
         "converged": result.converged,
         "calls": result.calls,
         "percentiles": dict(zip(result.names, percentiles, strict=True)),

@@ -26,13 +26,19 @@ def starts(model: "DustModel", peaks: Sequence[Mapping[str, float]] = ()) -> Flo
     prior, names = JointPrior(model), model.parameters.names
     middle = dict(zip(names, prior.transform(np.full((1, len(names)), 0.5))[0], strict=True))
     usual = [middle | each for each in _ordinary(model)]
-    chosen = [usual[0] | dict(peak) for peak in peaks] or usual
+    chosen = [usual[0] | _ratios_like(peak, names) | dict(peak) for peak in peaks] or usual
     points = np.array([[each[name] for name in names] for each in chosen])
     margin = [1e-6 if peaks and name in peaks[0] else INNERMOST for name in names]
     inside = prior.transform(prior.quantiles(points).clip(margin, np.subtract(1, margin)))
     fluxes = [names.index(each.name) for each in model.flux_coordinates]
     inside[:, fluxes] = points[:, fluxes]
     return inside
+
+
+def _ratios_like(peak: Mapping[str, float], names: Sequence[str]) -> dict[str, float]:
+    """A luminosity ratio that the peak lacks starts at its value in another image."""
+    known = {name.partition(".")[0]: x for name, x in peak.items() if name.startswith("ratio")}
+    return {name: known[kind] for name in names if (kind := name.partition(".")[0]) in known}
 
 
 def _ordinary(model: "DustModel") -> list[dict[str, float]]:

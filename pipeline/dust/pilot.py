@@ -5,7 +5,7 @@ A rough fit from several starts follows the data closely, and gives the field it
 
 from collections.abc import Generator, Sequence
 from dataclasses import astuple, replace
-from itertools import count
+from itertools import compress, count
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from ..arrays import Arrays, Floats
 from ..inference.interfaces import Evaluator, Progress
 from ..inference.least_squares import LeastSquares, Optimum
+from . import guesses
 from .cells import Cells
 from .field_learning import FieldLearner, footprint
 from .imaging import Extent
@@ -20,6 +21,7 @@ from .likelihood import Correlated, Rough
 from .model import DustModel
 
 MOST_CELLS_IN_ALL = 3600
+MOST_SHARP_IMAGES = 3  # more than these share the pixels of that many
 ROUGH_GRAIN, ROUGH_TOLERANCE = 1 / 14, 1.0
 SIFTING_TOLERANCE = 15.0  # the many starts go only this far
 RIVAL = 25.0  # a peak that is lower by this much in ln posterior is dropped
@@ -46,9 +48,9 @@ Fitting = Generator[Progress, None, list[Optimum]]
 def lay_cells(model: DustModel, care: Care = FULL) -> list[Cells]:
     """They depend on the images alone, so that all models of these are fitted to the same data."""
     most = min(care.cells, MOST_CELLS_IN_ALL // len(model.images))
+    pixels = round(care.pixels * min(MOST_SHARP_IMAGES / len(model.images), 1) ** 0.5)
     return [
-        Cells.around(i.observation, footprint(model), i.fwhm, most, care.pixels)
-        for i in model.images
+        Cells.around(i.observation, footprint(model), i.fwhm, most, pixels) for i in model.images
     ]
 
 
@@ -78,8 +80,13 @@ def run_pilot(
                 lowest = end.value[0].log_density - RIVAL - 2 * tolerance
                 return [peak for peak in end.value if peak.log_density > lowest]
 
-    fitted = rough_model(model, cells)
+    few = _two_images(model)
+    fitted = rough_model(few, cells if few is model else lay_cells(few, COARSE))
     peaks = yield from fit(fitted, fitted.guesses(), SIFTING_TOLERANCE)
+    if few is not model:
+        found = [dict(zip(few.parameters.names, peak.point, strict=True)) for peak in peaks[:2]]
+        fitted = rough_model(model, cells)
+        peaks = yield from fit(fitted, guesses.starts(model, found), SIFTING_TOLERANCE)
     # Weights that come from the data themselves favour a fit that is too faint.
     fitted = fitted.using(likelihood=Rough(np.divide(*_light_and_noise(fitted, peaks[0]))))
     peaks = yield from fit(fitted, np.array([peak.point for peak in peaks]), ROUGH_TOLERANCE)
@@ -101,6 +108,25 @@ def run_pilot(
         record["extent"] = np.array(astuple(_extent(model, pool, peaks, care)))
     points = np.array([peak.point for peak in peaks])
     return record | {"peak_names": np.array(model.parameters.names), "peaks": points}
+
+
+def _two_images(model: DustModel) -> DustModel:
+    """The main image and the bluest other one are enough to choose among the starts."""
+    others = sorted((i for i in model.images if i is not model.main), key=lambda i: i.wavelength)
+    dropped = tuple(image.suffix for image in others[1:])
+    if not dropped or any(root.endswith(dropped) for root in model.parameters.tied.values()):
+        return model
+    kept = [not image.suffix.endswith(dropped) for image in model.images]
+    changes = {
+        "data": list(compress(model.config.sections, kept)),
+        "parameters": {
+            n: s for n, s in model.parameters.specs().items() if not n.endswith(dropped)
+        },
+    }
+    few = DustModel(
+        model.config.model_copy(update=changes), model.data | {"names": model.data["names"][kept]}
+    )
+    return few.without_noise() if few.sampled and few.main.name == model.main.name else model
 
 
 def _light_and_noise(model: DustModel, peak: Optimum) -> tuple[Floats, Floats]:
