@@ -50,7 +50,7 @@ def resampled(folder):
     rows, target = [], {"distance": 70}
     for seed in range(RESAMPLED_MOCKS):
         truth = spiral(np.random.default_rng(seed)) | {"log_L": 43.9, "bg": 0}
-        data = {"psf": 2.0, "band": "r", "zero_point": 22.5, "sigma": 0.1, "pixel_scale": 0.8}
+        data = {"psf": 2.0, "band": "r", "zero_point": 22.5, "sigma": 0.3, "pixel_scale": 0.8}
         plan = {"data": data | {"shape": (54, 146)}, "target": target}
         config = dustlane.mock(plan, folder / f"mock_{seed}", truth, seed=seed, overwrite=True)
         # The PSF of the new pixels is the old one, interpolated in the same way.
@@ -59,7 +59,7 @@ def resampled(folder):
             ndimage.zoom(each, 2 - 1 / np.array(each.shape), order=1) / 4
             for each in (fits.getdata(config.parent / "image.fits"), old)
         )
-        data |= {"image": image, "psf": psf, "sigma": 0.1 / 4 * 0.75, "pixel_scale": 0.4}
+        data |= {"image": image, "psf": psf, "sigma": 0.3 / 4 * 0.75, "pixel_scale": 0.4}
         data |= {"size": "whole", "neighbours": "keep"}
         run = dustlane.fit(
             {"data": data, "target": target}, folder / f"resampled_{seed}", workers=1

@@ -14,3 +14,13 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the outside data in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """Tests run side by side, and BLAS threads that share a core wait for each other."""
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        yield

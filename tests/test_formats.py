@@ -22,14 +22,14 @@ def folder(request, tmp_path):
     return shutil.copytree(request.param.parent, tmp_path / "run")
 
 
-def test_both_models_are_kept():
-    assert {file.parent.name for file in STORED} == {"dust_disc", "rotation"}
+def test_both_models_and_a_joint_fit_are_kept():
+    assert {file.parent.name for file in STORED} == {"dust_disc", "joint", "rotation"}
 
 
 def test_a_stored_run_gives_its_own_summary_again(folder):
     stored = json.loads((folder / "summary.json").read_text())
     run = dustlane.open_run(folder)
-    assert (run.state, run.steps, len(run.cuts)) == ("converged", stored["steps"], 1)
+    assert (run.state, run.steps, run.cuts) == ("converged", stored["steps"], stored["cuts"])
     assert run.first_damaged_step() is None
     chain = HDFBackend(folder / "chain.h5", read_only=True).get_chain()
     np.testing.assert_array_equal(chain, run.read("values"))
@@ -47,6 +47,7 @@ def test_a_stored_run_gives_its_own_summary_again(folder):
 def test_a_stored_run_goes_on_to_the_same_posterior(folder, step):
     """From the optimiser's end and from a later step, without the input files."""
     before = dustlane.open_run(folder)
+    step = min(step, before.steps // 2)
     stored, kept = before.summary["parameters"], before.read("values", 0, step)
     assert main(["truncate", str(folder), "--to", str(step)]) == 0
     run = dustlane.fit(folder / "config.yaml", folder, workers=1)

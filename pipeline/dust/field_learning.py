@@ -202,8 +202,7 @@ def image_field(model: DustModel, index: int, values: Values) -> ImageField:
 
 
 def _first_outliers(residuals: Floats, field: ImageField, blur: float) -> Floats:
-    light = field.templates[[TEMPLATES.index("disc"), TEMPLATES.index("bulge")]].sum(axis=0)
-    surprise = residuals / np.hypot(np.sqrt(field.autocovariance.sum()), RAGGED * light)
+    surprise = residuals / np.hypot(np.sqrt(field.autocovariance.sum()), RAGGED * field.light)
     surprise /= max(1.4826 * np.median(np.abs(surprise)), 1)
     return _outliers(surprise, residuals, field, blur)
 

@@ -10,10 +10,14 @@ from scipy.linalg import blas, lapack
 from ..arrays import Arrays, Bools, Floats, Singles
 from . import structure
 from .cells import Cells
-from .structure import Layout, Strengths
+from .structure import TEMPLATES, Layout, Strengths
 
 ROUGH_STRUCTURE = 0.1  # of the galaxy's light in each cell
 ROUGH_TAIL = 2.0  # standard deviations, beyond which a cell pulls no harder
+# Structure moves light about, and cannot be the galaxy itself. A Gaussian field does not know that,
+# so the share of an image's light that the model may lack or exceed has a soft limit.
+FLUX_LEEWAY, FLUX_SOFTNESS = 0.15, 0.04
+FLUX_SIGMAS = 3  # of the noise in that share, which the limit also allows
 
 
 class Plain:
@@ -44,6 +48,11 @@ class ImageField(NamedTuple):
     autocovariance: Floats  # of the pixels' noise
     expected: Floats  # the pilot's data
     extra: Floats  # variance, where a cell is an outlier
+
+    @property
+    def light(self) -> Floats:
+        """The galaxy's, in units of the noise."""
+        return np.asarray(sum(self.templates[TEMPLATES.index(n)] for n in ("disc", "bulge")))
 
 
 def layout_of(cells: Sequence[Cells], fields: Sequence[ImageField], bands: Floats) -> Layout:
@@ -84,6 +93,16 @@ class Correlated(Plain):
         self._offset = (along - inverse @ mean).astype(np.float32)
         self._whitening = np.asfortranarray(inverse, np.float32)
         self.constant = float((along @ along - mean @ mean) / 2 - log_determinant)
+        self._light = self._light_by_image()
+        power = np.maximum(np.square(self._light).sum(axis=1), 1e-12)
+        self._light /= power[:, None]
+        self._leeway = FLUX_LEEWAY + FLUX_SIGMAS / np.sqrt(power)
+
+    def _light_by_image(self) -> Floats:
+        """[image, used cell]: the pilot's light over the noise, in that image's sound cells."""
+        light = np.concatenate([field.light for field in self.fields]) * (self.extra == 0)
+        image = np.arange(len(self.cells)).repeat([len(each) for each in self.cells])
+        return np.asarray((light * (image == np.arange(len(self.cells))[:, None]))[:, self._used])
 
     def to_arrays(self, suffixes: Sequence[str]) -> Arrays:
         """Each image's own arrays take its suffix."""
@@ -121,7 +140,10 @@ class Correlated(Plain):
 
     def whiten(self, deviates: Floats) -> Singles:
         chosen = deviates[self._used].astype(np.float32)
-        return np.asarray(blas.strmv(self._whitening, chosen, lower=True) + self._offset)
+        whitened = blas.strmv(self._whitening, chosen, lower=True) + self._offset
+        lacking = self._light @ deviates[self._used]
+        beyond = (lacking - lacking.clip(-self._leeway, self._leeway)) / FLUX_SOFTNESS
+        return np.concatenate([whitened, beyond], dtype=np.float32)
 
     def inferred_structure(self, deviates: Floats) -> Floats:
         """The structure's expected part in these deviates."""

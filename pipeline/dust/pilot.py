@@ -21,7 +21,6 @@ from .likelihood import Correlated, Rough
 from .model import DustModel
 
 MOST_CELLS_IN_ALL = 3600
-MOST_SHARP_IMAGES = 3  # more than these share the pixels of that many
 ROUGH_GRAIN, ROUGH_TOLERANCE = 1 / 14, 1.0
 SIFTING_TOLERANCE = 15.0  # the many starts go only this far
 RIVAL = 25.0  # a peak that is lower by this much in ln posterior is dropped
@@ -48,9 +47,9 @@ Fitting = Generator[Progress, None, list[Optimum]]
 def lay_cells(model: DustModel, care: Care = FULL) -> list[Cells]:
     """They depend on the images alone, so that all models of these are fitted to the same data."""
     most = min(care.cells, MOST_CELLS_IN_ALL // len(model.images))
-    pixels = round(care.pixels * min(MOST_SHARP_IMAGES / len(model.images), 1) ** 0.5)
     return [
-        Cells.around(i.observation, footprint(model), i.fwhm, most, pixels) for i in model.images
+        Cells.around(i.observation, footprint(model), i.fwhm, most, care.pixels)
+        for i in model.images
     ]
 
 
@@ -81,7 +80,7 @@ def run_pilot(
                 return [peak for peak in end.value if peak.log_density > lowest]
 
     few = _two_images(model)
-    fitted = rough_model(few, cells if few is model else lay_cells(few, COARSE))
+    fitted = rough_model(few, cells if few is model else lay_cells(few, care))
     peaks = yield from fit(fitted, fitted.guesses(), SIFTING_TOLERANCE)
     if few is not model:
         found = [dict(zip(few.parameters.names, peak.point, strict=True)) for peak in peaks[:2]]

@@ -35,7 +35,7 @@ SETTLING_LEARNED, SETTLING_STRETCH = 2.0, 8.0
 STRETCH_STEPS_PER_DIMENSION = 20  # before the grid is checked, and the kept chain can start
 # Learned moves are poor if a kept chain as long as all that went before, and as the shortest
 # trial, holds fewer tau than this.
-POOR_LENGTH_IN_TAU, SHORTEST_TRIAL = 10, 150
+POOR_LENGTH_IN_TAU, SHORTEST_TRIAL = 10, 300
 RELEARNED_POINTS = 512  # of a chain, that are evaluated again to teach the surrogate
 
 log = logging.getLogger(__name__)
