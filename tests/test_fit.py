@@ -129,8 +129,9 @@ def test_reseeding_changes_only_what_follows_the_cut(moved, original):
 
 def test_a_higher_limit_resumes_to_the_unbroken_chain(moved, original):
     shutil.rmtree(moved / "run")
-    assert fit(moved, "sampler.max_steps=77") == 3
-    assert fit(moved, "sampler.max_steps=77") == 3
+    limit = f"sampler.max_steps={original.steps - 7}"
+    assert fit(moved, limit) == 3
+    assert fit(moved, limit) == 3
     assert fit(moved) == 0
     assert_same_chain(moved, original)
     assert fit(moved, "sampler.ess=5000", "name=renamed", "slurm.partition=other") == 0
